@@ -1,0 +1,20 @@
+"""The workloads by name. To add one, write a module here and give it a row."""
+
+from collections.abc import Callable
+
+from context import Bench
+from report import Table
+from workloads import engines, formats, hot_key, memory, remote, small_blocks, tenfold, writers
+
+WORKLOADS: dict[str, Callable[[Bench], Table]] = {
+    "repartition": engines.repartition,
+    "sum": engines.sum_by_key,
+    "sort": engines.sort,
+    "formats": formats.workload,
+    "writers": writers.workload,
+    "remote": remote.workload,
+    "small-blocks": small_blocks.workload,
+    "tenfold": tenfold.workload,
+    "memory": memory.workload,
+    "hot-key": hot_key.workload,
+}

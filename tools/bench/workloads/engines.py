@@ -1,0 +1,44 @@
+"""The three main jobs, beside DuckDB, Polars and Unix tools."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import check
+import inputs
+import peers
+from context import Bench
+from job import SORT, SUM, Job
+from measure import Trial, measure
+from report import Ratio, Table
+
+US = "shufflefs"
+US_SYNCED = "shufflefs, sync=true"
+
+
+def _compare(name: str, job: Job, target: float, tools: Mapping[str, Trial | None]) -> Table:
+    synced = replace(job, settings={**job.settings, "sync": "true"})
+    others = {
+        "DuckDB": peers.engine(job.bench, "duckdb", name, job.data, job.check),
+        "Polars": peers.engine(job.bench, "polars", name, job.data, job.check),
+        **tools,
+    }
+    rows = measure(job.bench, {US: job.trial, US_SYNCED: synced.trial}, others)
+    ratios = [Ratio(US, "DuckDB", target), Ratio(US_SYNCED, "DuckDB")]
+    ratios += [Ratio(US, other) for other in others if other != "DuckDB"]
+    return Table(f"{name}: {job.data.rows:,} records", rows, job.data.size, ratios)
+
+
+def repartition(bench: Bench) -> Table:
+    job = Job(bench, inputs.wide(bench))
+    return _compare(
+        "repartition", job, 0.65, {"mawk": peers.mawk_split(bench, job.data, job.check)}
+    )
+
+
+def sum_by_key(bench: Bench) -> Table:
+    return _compare("sum", Job(bench, inputs.narrow(bench), SUM, check.sums), 0.60, {})
+
+
+def sort(bench: Bench) -> Table:
+    job = Job(bench, inputs.wide(bench), SORT, check.sorted_records)
+    return _compare("sort", job, 0.70, {"GNU sort": peers.gnu_sort(bench, job.data, job.check)})
