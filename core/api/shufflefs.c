@@ -1,0 +1,237 @@
+#include "shufflefs.h"
+
+#include "node/attempt.h"
+#include "node/file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define READ_STEP SFS_MIB
+
+struct shufflefs_node {
+    struct sfs_node_options options;
+    struct sfs_node *node;
+};
+
+struct shufflefs_writer {
+    struct sfs_node *node;
+    struct sfs_attempt *attempt;
+};
+
+struct shufflefs_reader {
+    struct sfs_node *node;
+    struct sfs_file *file;
+    uint64_t size;
+};
+
+/* Passes a result through, and its error on. */
+static int report(int result, const struct sfs_error *err, struct shufflefs_error *error)
+{
+    if (result < 0 && error) {
+        error->code = err->code;
+        (void)snprintf(error->message, sizeof error->message, "%s", err->message);
+    }
+    return result;
+}
+
+const char *shufflefs_version(void)
+{
+    return SFS_VERSION;
+}
+
+static int start(struct shufflefs_node *node, const char *store, const char *const *options,
+                 struct sfs_error *err)
+{
+    sfs_node_options_init(&node->options);
+    SFS_TRY(sfs_node_options_set(&node->options, "store", store ?: "", err));
+    for (; options && *options; options++) {
+        const char *equals = strchr(*options, '=');
+        if (!equals)
+            return SFS_FAIL(err, EINVAL, "the option '%s' is not name=value", *options);
+        SFS_AUTO_FREE char *name = sfs_slice_copy(sfs_slice_between(*options, equals), err);
+        if (!name || sfs_node_options_set(&node->options, name, equals + 1, err) < 0)
+            return -1;
+    }
+    return (node->node = sfs_node_start(&node->options, err)) ? 0 : -1;
+}
+
+struct shufflefs_node *shufflefs_start(const char *store, const char *const *options,
+                                       struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct shufflefs_node *node = sfs_calloc(1, sizeof *node, &err);
+    if (report(node ? start(node, store, options, &err) : -1, &err, error) == 0)
+        return node;
+    shufflefs_stop(node);
+    return NULL;
+}
+
+void shufflefs_stop(struct shufflefs_node *node)
+{
+    if (!node)
+        return;
+    sfs_node_stop(node->node);
+    sfs_node_options_free(&node->options);
+    free(node);
+}
+
+int shufflefs_register(struct shufflefs_node *node, const char *shuffle, const char *settings,
+                       struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct sfs_wait wait = sfs_node_wait(node->node);
+    SFS_AUTO_JOB struct sfs_job *job =
+        sfs_job_create(node->node, shuffle, sfs_slice_of(settings ?: ""),
+                       (struct sfs_owner){geteuid(), getegid()}, true, &wait, &err);
+    return report(job ? 0 : -1, &err, error);
+}
+
+int shufflefs_seal(struct shufflefs_node *node, const char *shuffle, struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct sfs_wait wait = sfs_node_wait(node->node);
+    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node->node, shuffle, &wait, &err);
+    return report(job ? sfs_job_seal(job, &wait, &err) : -1, &err, error);
+}
+
+int shufflefs_unregister(struct shufflefs_node *node, const char *shuffle,
+                         struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct sfs_wait wait = sfs_node_wait(node->node);
+    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node->node, shuffle, &wait, &err);
+    return report(job ? sfs_job_remove(job, false, &wait, &err) : -1, &err, error);
+}
+
+struct shufflefs_writer *shufflefs_get_writer(struct shufflefs_node *node, const char *shuffle,
+                                              const char *map, struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct sfs_wait wait = sfs_node_wait(node->node);
+    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node->node, shuffle, &wait, &err);
+    struct shufflefs_writer *writer = job ? sfs_calloc(1, sizeof *writer, &err) : NULL;
+    if (writer && (writer->attempt = sfs_attempt_begin(job, map, true, &wait, &err))) {
+        writer->node = node->node;
+        return writer;
+    }
+    free(writer);
+    (void)report(-1, &err, error);
+    return NULL;
+}
+
+int shufflefs_write(struct shufflefs_writer *writer, const void *bytes, size_t length,
+                    struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct sfs_wait wait = sfs_node_wait(writer->node);
+    return report(sfs_attempt_write(writer->attempt, SFS_APPEND, (struct sfs_slice){bytes, length},
+                                    &wait, &err),
+                  &err, error);
+}
+
+int shufflefs_commit(struct shufflefs_writer *writer, struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct sfs_wait wait = sfs_node_wait(writer->node);
+    int result = sfs_attempt_commit(writer->attempt, NULL, &wait, &err);
+    shufflefs_abort(writer);
+    return report(result, &err, error);
+}
+
+void shufflefs_abort(struct shufflefs_writer *writer)
+{
+    if (!writer)
+        return;
+    sfs_attempt_abort(writer->attempt, NULL);
+    sfs_attempt_release(writer->attempt);
+    free(writer);
+}
+
+/* `map` is NULL for a partition. */
+static int open_reader(struct shufflefs_reader *reader, const char *shuffle, const char *map,
+                       uint32_t partition, struct sfs_error *err)
+{
+    struct sfs_wait wait = sfs_node_wait(reader->node);
+    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(reader->node, shuffle, &wait, err);
+    if (!job || sfs_job_settle(job, map, SFS_SETTLE_ALL, &wait, err) < 0)
+        return -1;
+    struct sfs_job_summary summary = sfs_job_summary(job);
+    if (partition >= summary.partitions)
+        return SFS_FAIL(err, ENOENT, "the shuffle has %" PRIu64 " partitions", summary.partitions);
+    struct sfs_content content = {map, summary.stamp, partition, partition + 1};
+    if (map) {
+        struct sfs_name_state state = sfs_job_name_state(job, map);
+        if (!state.committed)
+            return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
+        content.version = state.map.content;
+    }
+    struct sfs_file_facts facts;
+    wait = sfs_node_wait(reader->node);
+    SFS_TRY(sfs_file_examine(job, &content, true, &facts, &wait, err));
+    reader->size = facts.size;
+    wait = sfs_node_wait(reader->node);
+    return (reader->file = sfs_file_open(job, &content, &wait, err)) ? 0 : -1;
+}
+
+static struct shufflefs_reader *new_reader(struct shufflefs_node *node, const char *shuffle,
+                                           const char *map, uint32_t partition,
+                                           struct shufflefs_error *error)
+{
+    struct sfs_error err;
+    struct shufflefs_reader *reader = sfs_calloc(1, sizeof *reader, &err);
+    if (reader)
+        reader->node = node->node;
+    if (report(reader ? open_reader(reader, shuffle, map, partition, &err) : -1, &err, error) == 0)
+        return reader;
+    free(reader);
+    return NULL;
+}
+
+struct shufflefs_reader *shufflefs_get_reader(struct shufflefs_node *node, const char *shuffle,
+                                              uint32_t partition, struct shufflefs_error *error)
+{
+    return new_reader(node, shuffle, NULL, partition, error);
+}
+
+struct shufflefs_reader *shufflefs_get_block(struct shufflefs_node *node, const char *shuffle,
+                                             const char *map, uint32_t partition,
+                                             struct shufflefs_error *error)
+{
+    return new_reader(node, shuffle, map ?: "", partition, error);
+}
+
+uint64_t shufflefs_size(const struct shufflefs_reader *reader)
+{
+    return reader->size;
+}
+
+static int copy_out(void *context, const struct iovec *parts, int count, struct sfs_error *err)
+{
+    (void)err;
+    char **out = context;
+    for (int i = 0; i < count; i++)
+        *out = mempcpy(*out, parts[i].iov_base, parts[i].iov_len);
+    return 0;
+}
+
+int64_t shufflefs_read(struct shufflefs_reader *reader, void *bytes, size_t length, uint64_t offset,
+                       struct shufflefs_error *error)
+{
+    length = MIN(length, reader->size - MIN(offset, reader->size));
+    char *out = bytes;
+    for (size_t done = 0; done < length; done += READ_STEP) {
+        struct sfs_error err;
+        struct sfs_wait wait = sfs_node_wait(reader->node);
+        struct sfs_read read = {offset + done, MIN(length - done, READ_STEP), &wait, copy_out,
+                                &out};
+        SFS_TRY(report(sfs_file_read(reader->file, read, &err), &err, error));
+    }
+    return (int64_t)length;
+}
+
+void shufflefs_close_reader(struct shufflefs_reader *reader)
+{
+    if (reader)
+        sfs_file_close(reader->file);
+    free(reader);
+}

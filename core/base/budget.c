@@ -1,0 +1,211 @@
+#include "base/budget.h"
+
+#include "base/buffer.h"
+#include "base/pages.h"
+#include "base/pool.h"
+#include "base/table.h"
+
+enum { SHRINK_ROUNDS = 4 };
+#define MEMORY_PER_MERGE (32 * SFS_MIB)
+
+struct sfs_budget {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    size_t limit, used;
+    unsigned holders; /* claims, caches aside, that hold something */
+    unsigned free_merges;
+    struct sfs_claim *claims;
+    struct sfs_spares spares; /* at most limit - used, so that they never add to the peak */
+};
+
+struct sfs_budget *sfs_budget_new(size_t limit, struct sfs_error *err)
+{
+    struct sfs_budget *budget = sfs_calloc(1, sizeof *budget, err);
+    if (budget)
+        *budget = (struct sfs_budget){
+            .lock = PTHREAD_MUTEX_INITIALIZER,
+            .changed = PTHREAD_COND_INITIALIZER,
+            .limit = limit,
+            .free_merges = (unsigned)MIN(MAX(limit / MEMORY_PER_MERGE, 2), sfs_core_count() + 1),
+            .spares = SFS_SPARES_INITIALIZER};
+    return budget;
+}
+
+void sfs_budget_free(struct sfs_budget *budget)
+{
+    if (budget)
+        sfs_spares_trim(&budget->spares, 0);
+    free(budget);
+}
+
+size_t sfs_budget_limit(const struct sfs_budget *budget)
+{
+    return budget->limit;
+}
+
+size_t sfs_budget_used(struct sfs_budget *budget)
+{
+    SFS_LOCKED(&budget->lock);
+    return budget->used;
+}
+
+void sfs_budget_tidy(struct sfs_budget *budget)
+{
+    sfs_spares_age(&budget->spares);
+}
+
+void sfs_budget_begin_merge(struct sfs_budget *budget)
+{
+    SFS_LOCKED(&budget->lock);
+    while (budget->free_merges == 0)
+        pthread_cond_wait(&budget->changed, &budget->lock);
+    budget->free_merges--;
+}
+
+void sfs_budget_end_merge(struct sfs_budget *budget)
+{
+    SFS_LOCKED(&budget->lock);
+    budget->free_merges++;
+    pthread_cond_broadcast(&budget->changed);
+}
+
+static void set_held(struct sfs_claim *claim, size_t held)
+{
+    struct sfs_budget *budget = claim->budget;
+    if (!claim->is_cache)
+        budget->holders = budget->holders - (claim->held > 0) + (held > 0);
+    budget->used = budget->used - claim->held + held;
+    claim->held = held;
+}
+
+void sfs_claim_open(struct sfs_claim *claim, struct sfs_budget *budget)
+{
+    claim->budget = budget;
+    SFS_LOCKED(&budget->lock);
+    DL_APPEND(budget->claims, claim);
+}
+
+void sfs_claim_close(struct sfs_claim *claim)
+{
+    struct sfs_budget *budget = claim->budget;
+    SFS_LOCKED(&budget->lock);
+    DL_DELETE(budget->claims, claim);
+    while (claim->visitors > 0)
+        pthread_cond_wait(&budget->changed, &budget->lock);
+    set_held(claim, 0);
+}
+
+static size_t share_of(const struct sfs_claim *claim)
+{
+    return claim->budget->limit / MAX(claim->budget->holders + (claim->held == 0), 1);
+}
+
+size_t sfs_claim_share(const struct sfs_claim *claim)
+{
+    SFS_LOCKED(&claim->budget->lock);
+    return share_of(claim);
+}
+
+/* The largest cache, or else the largest claim above `share`. */
+static struct sfs_claim *choose_victim(const struct sfs_claim *needy, bool cache, size_t share)
+{
+    struct sfs_claim *victim = NULL, *claim;
+    DL_FOREACH (needy->budget->claims, claim)
+        if (claim->shrink && claim->is_cache == cache && (cache || claim != needy) &&
+            claim->held > (victim ? victim->held : share))
+            victim = claim;
+    return victim;
+}
+
+/* Called and returns with the lock held. True if the victim gave something up. */
+static bool shrink(struct sfs_claim *victim, size_t wanted)
+{
+    if (!victim)
+        return false;
+    struct sfs_budget *budget = victim->budget;
+    size_t before = victim->held;
+    victim->visitors++;
+    victim->asked = true;
+    pthread_mutex_unlock(&budget->lock);
+    victim->shrink(victim, wanted);
+    pthread_mutex_lock(&budget->lock);
+    victim->visitors--;
+    pthread_cond_broadcast(&budget->changed);
+    return victim->held < before;
+}
+
+static bool take(struct sfs_claim *claim, size_t bytes, bool forced)
+{
+    struct sfs_budget *budget = claim->budget;
+    SFS_LOCKED(&budget->lock);
+    for (int round = 0; round < SHRINK_ROUNDS && budget->used + bytes > budget->limit; round++) {
+        size_t missing = budget->used + bytes - budget->limit;
+        if (shrink(choose_victim(claim, true, 0), missing))
+            continue;
+        /* A forced claim may come from within a spill, which must not start another. */
+        size_t share = share_of(claim);
+        if (forced || claim->held + bytes > share ||
+            !shrink(choose_victim(claim, false, share), missing))
+            break;
+    }
+    if (!forced && budget->used + bytes > budget->limit)
+        return false;
+    set_held(claim, claim->held + bytes);
+    return true;
+}
+
+bool sfs_claim_try(struct sfs_claim *claim, size_t bytes)
+{
+    return take(claim, bytes, false);
+}
+
+void sfs_claim_force(struct sfs_claim *claim, size_t bytes)
+{
+    (void)take(claim, bytes, true);
+}
+
+void sfs_claim_return(struct sfs_claim *claim, size_t bytes)
+{
+    SFS_LOCKED(&claim->budget->lock);
+    set_held(claim, claim->held - bytes);
+}
+
+static size_t room_for_spares(struct sfs_budget *budget)
+{
+    /* A little beyond the budget, or a full one would map and unmap on every request. */
+    size_t ceiling = budget->limit + 4 * SFS_MIB;
+    size_t used = sfs_budget_used(budget);
+    return ceiling - MIN(used, budget->limit);
+}
+
+void *sfs_pages_alloc(struct sfs_budget *budget, size_t size, struct sfs_error *err)
+{
+    void *pages = sfs_spares_take(&budget->spares, size);
+    sfs_spares_trim(&budget->spares, room_for_spares(budget));
+    return pages ? pages : sfs_pages_map(size, err);
+}
+
+void sfs_pages_free(struct sfs_budget *budget, void *pages, size_t size)
+{
+    if (!pages)
+        return;
+    sfs_spares_give(&budget->spares, pages, size);
+    sfs_spares_trim(&budget->spares, room_for_spares(budget) + size);
+}
+
+void *sfs_claim_alloc(struct sfs_claim *claim, size_t size, struct sfs_error *err)
+{
+    sfs_claim_force(claim, size);
+    void *pages = sfs_pages_alloc(claim->budget, size, err);
+    if (!pages)
+        sfs_claim_return(claim, size);
+    return pages;
+}
+
+void sfs_claim_free(struct sfs_claim *claim, void *pages, size_t size)
+{
+    if (!pages)
+        return;
+    sfs_pages_free(claim->budget, pages, size);
+    sfs_claim_return(claim, size);
+}

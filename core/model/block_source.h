@@ -1,0 +1,45 @@
+/* Where blocks come from: this node's store, or a peer's. A call is one try; the caller retries.
+ * Thread-safe. */
+#pragma once
+
+#include "base/wait.h"
+#include "model/sizes.h"
+#include "shufflefs_plugin.h"
+
+/* The most that one request may ask for. */
+enum { SFS_MOST_PIECES = 4096, SFS_MOST_REQUEST_BYTES = 64 << 20 };
+
+/* Decoded bytes of one block. */
+struct sfs_piece {
+    uint64_t attempt;
+    uint32_t partition;
+    uint64_t offset, length;
+    char *out;
+    /* For the reader's own use. */
+    uint64_t node;
+    const struct sfs_map_info *map;
+    bool done;
+};
+
+struct sfs_block_request {
+    uint64_t node, shuffle;
+    const struct shufflefs_codec *codec;
+    struct sfs_piece *pieces;
+    size_t count;
+    bool suspicious; /* an earlier reply was bad, so the owner should check its own bytes */
+    const struct sfs_wait *wait;
+    struct sfs_sizes *sizes; /* for SFS_BLOCKS_LIST */
+    size_t culprit;          /* after a failure, the piece that caused it, if one did */
+};
+
+enum sfs_block_operation {
+    SFS_BLOCKS_READ,    /* fills each piece's `out` with verified bytes */
+    SFS_BLOCKS_MEASURE, /* sets each piece's `length` to that of its whole block */
+    SFS_BLOCKS_LIST,    /* fills `sizes` for the map of the one piece */
+    SFS_BLOCK_OPERATIONS
+};
+
+struct sfs_block_source {
+    int (*run[SFS_BLOCK_OPERATIONS])(struct sfs_block_source *source,
+                                     struct sfs_block_request *request, struct sfs_error *err);
+};

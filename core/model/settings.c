@@ -1,0 +1,365 @@
+#include "model/settings.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stddef.h>
+#include <strings.h>
+
+enum type { COUNT, SIZE, DURATION, FLAG, CHOICE, BYTE, NAME, FIELDS };
+
+struct key {
+    struct sfs_setting_help help;
+    enum type type;
+    size_t offset;
+    uint64_t least, most;
+    const char *const *choices;
+};
+
+static const char *const formats[] = {"tsv", "csv", "jsonl", "pairs", "framed", NULL};
+static const char *const commits[] = {"close", "rename", NULL};
+static const char *const orders[] = {"none", "key", "numeric", "key-desc", "numeric-desc", NULL};
+
+#define KEY(field, spark, kind, text, default_value)                                               \
+    .help = {#field, spark, text, default_value}, .type = (kind),                                  \
+    .offset = offsetof(struct sfs_settings, field)
+
+static const struct key keys[] = {
+    {KEY(partitions, NULL, COUNT, "1 to 1048576", "200"), 1, SFS_MAX_PARTITIONS},
+    {KEY(maps, NULL, COUNT, "1 to 1000000", NULL), 1, SFS_MAX_MAPS},
+    {KEY(format, NULL, CHOICE, "tsv, csv, jsonl, pairs or framed", "tsv"), .choices = formats},
+    {KEY(commit, NULL, CHOICE, "close or rename", "close"), .choices = commits},
+    {KEY(delimiter, NULL, BYTE, "one byte, \\t or \\xHH; no line end or quote", NULL)},
+    {KEY(escape, NULL, BYTE, "one byte or none; no line end", NULL)},
+    {KEY(header, NULL, FLAG, "true or false", NULL)},
+    {KEY(output_header, NULL, FLAG, "true or false", NULL)},
+    {KEY(list_empty, NULL, FLAG, "true or false", "false")},
+    {KEY(key, NULL, FIELDS, "field numbers or names, joined by commas; 0 is the record", "1")},
+    {KEY(partitioner, NULL, FIELDS, "hash, spark, range, field:F or a plug-in's name", "hash")},
+    {KEY(combine, NULL, FIELDS, "none, first, a list of count, sum:F, min:F, max:F, or a plug-in",
+         "none")},
+    {KEY(map_side_combine, NULL, FLAG, "true or false", "true")},
+    {KEY(order, NULL, CHOICE, "none, key, numeric, key-desc or numeric-desc", NULL),
+     .choices = orders},
+    {KEY(order_by, NULL, FIELDS, "F[:numeric][:desc], joined by commas", NULL)},
+    {KEY(writer, "spark.shuffle.manager", NAME, "sort, hash or a plug-in's name", "sort")},
+    {KEY(bypass_threshold, "spark.shuffle.sort.bypassMergeThreshold", COUNT, "0 to 2147483647",
+         "200"),
+     0, INT32_MAX},
+    {KEY(consolidate, "spark.shuffle.consolidateFiles", FLAG, "true or false", "false")},
+    {KEY(compress, "spark.shuffle.compress", NAME, "lz4, zstd, none or a plug-in's name", "lz4")},
+    {KEY(spill, "spark.shuffle.spill", FLAG, "true or false", "true")},
+    {KEY(spill_compress, "spark.shuffle.spill.compress", FLAG, "true or false", "true")},
+    {KEY(merge_fan_in, NULL, COUNT, "2 to 100", "64"), 2, 100},
+    {KEY(max_record, NULL, SIZE, "a size from 1 to 1G", "16M"), 1, SFS_GIB},
+    {KEY(sync, NULL, FLAG, "true or false", "true")},
+    {.help = {"ttl", NULL, "a time such as 90, 10m or 2h"},
+     .type = DURATION,
+     .offset = offsetof(struct sfs_settings, ttl_ms),
+     .least = 1,
+     .most = UINT64_MAX},
+};
+
+static const struct sfs_setting_help bound_help = {
+    "bound", NULL, "for range: the last key of a partition; give one fewer than partitions"};
+
+const struct sfs_setting_help *sfs_setting_help(size_t index)
+{
+    if (index < SFS_COUNT(keys))
+        return &keys[index].help;
+    return index == SFS_COUNT(keys) ? &bound_help : NULL;
+}
+
+static bool is_given(const struct sfs_settings *settings, size_t offset)
+{
+    for (size_t i = 0; i < SFS_COUNT(keys); i++)
+        if (keys[i].offset == offset)
+            return settings->given >> i & 1;
+    return false;
+}
+
+static void derive_defaults(struct sfs_settings *s)
+{
+    if (!is_given(s, offsetof(struct sfs_settings, delimiter)))
+        s->delimiter = s->format == SFS_CSV ? ',' : '\t';
+    if (!is_given(s, offsetof(struct sfs_settings, header)))
+        s->header = s->format == SFS_CSV;
+    if (!is_given(s, offsetof(struct sfs_settings, output_header)))
+        s->output_header = s->header;
+    if (!is_given(s, offsetof(struct sfs_settings, order)))
+        s->order = sfs_settings_combine(s) || s->order_by[0] ? SFS_ORDER_KEY : SFS_ORDER_NONE;
+}
+
+bool sfs_is_plugin_name(struct sfs_slice name)
+{
+    for (size_t i = 0; i < name.length; i++)
+        if (!name.bytes[i] ||
+            !(isalnum((unsigned char)name.bytes[i]) || strchr("_-.", name.bytes[i])))
+            return false;
+    return name.length > 0 && name.length < SFS_PLUGIN_NAME_SIZE;
+}
+
+void sfs_bound_escape(struct sfs_slice field, struct sfs_buffer *out)
+{
+    for (size_t i = 0; i < field.length; i++) {
+        unsigned char byte = (unsigned char)field.bytes[i];
+        if (byte < ' ' || byte == '\\' || byte >= 0x7f)
+            sfs_buffer_printf(out, "\\x%02x", byte);
+        else
+            sfs_buffer_put(out, (char)byte);
+    }
+}
+
+bool sfs_bound_unescape(struct sfs_slice field, struct sfs_buffer *out)
+{
+    for (size_t i = 0; i < field.length; i++) {
+        const char *at = field.bytes + i;
+        if (*at != '\\') {
+            sfs_buffer_put(out, *at);
+            continue;
+        }
+        if (field.length - i < 4 || at[1] != 'x' || !isxdigit((unsigned char)at[2]) ||
+            !isxdigit((unsigned char)at[3]))
+            return false;
+        char digits[] = {at[2], at[3], '\0'};
+        sfs_buffer_put(out, (char)strtoul(digits, NULL, 16));
+        i += 3;
+    }
+    return true;
+}
+
+static bool is_word(struct sfs_slice value, const char *word)
+{
+    return value.length == strlen(word) && strncasecmp(value.bytes, word, value.length) == 0;
+}
+
+static bool parse_byte(const struct key *key, struct sfs_slice value, uint64_t *byte)
+{
+    bool is_escape = key->offset == offsetof(struct sfs_settings, escape);
+    SFS_AUTO_BUFFER struct sfs_buffer decoded = {0};
+    if (is_escape && is_word(value, "none")) {
+        *byte = 0;
+        return true;
+    }
+    if (value.length == 1)
+        *byte = (unsigned char)value.bytes[0];
+    else if (sfs_slice_is(value, "\\t") || is_word(value, "tab"))
+        *byte = '\t';
+    else if (sfs_bound_unescape(value, &decoded) && decoded.length == 1)
+        *byte = (unsigned char)decoded.bytes[0];
+    else
+        return false;
+    return *byte != '\n' && *byte != '\r' && (is_escape ? *byte != 0 : *byte != '"');
+}
+
+static bool parse_number(const struct key *key, struct sfs_slice value, uint64_t *number)
+{
+    if (key->type == BYTE)
+        return parse_byte(key, value, number);
+    if (key->type == CHOICE) {
+        for (*number = 0; key->choices[*number]; ++*number)
+            if (is_word(value, key->choices[*number]))
+                return true;
+        return false;
+    }
+    bool valid = key->type == COUNT  ? sfs_parse_count(value, number)
+                 : key->type == SIZE ? sfs_parse_size(value, number)
+                                     : sfs_parse_duration(value, number);
+    return valid && *number >= key->least && *number <= key->most;
+}
+
+/* Spark's words for our names. */
+static struct sfs_slice translate_name(const struct key *key, struct sfs_slice value)
+{
+    if (key->offset == offsetof(struct sfs_settings, writer))
+        return is_word(value, "tungsten-sort") ? sfs_slice_of("sort") : value;
+    if (is_word(value, "true"))
+        return sfs_slice_of("lz4");
+    return is_word(value, "false") ? sfs_slice_of("none") : value;
+}
+
+/* An empty value clears the field. */
+static bool store(struct sfs_settings *settings, const struct key *key, struct sfs_slice value)
+{
+    void *field = (char *)settings + key->offset;
+    if (key->type == FLAG) {
+        if (value.length > 0 && !is_word(value, "true") && !is_word(value, "false"))
+            return false;
+        *(bool *)field = is_word(value, "true");
+    } else if (key->type == NAME || key->type == FIELDS) {
+        if (key->type == NAME)
+            value = translate_name(key, value);
+        if ((key->type == NAME && !sfs_is_plugin_name(value)) ||
+            value.length >= SFS_FIELD_LIST_SIZE || memchr(value.bytes, '\0', value.length))
+            return false;
+        memcpy(field, value.bytes, value.length);
+        ((char *)field)[value.length] = '\0';
+    } else {
+        uint64_t number = 0;
+        if (value.length > 0 && !parse_number(key, value, &number))
+            return false;
+        *(uint64_t *)field = number;
+    }
+    return true;
+}
+
+static void restore_default(struct sfs_settings *settings, const struct key *key)
+{
+    (void)store(settings, key, sfs_slice_of(key->help.fallback ? key->help.fallback : ""));
+    settings->given &= ~(UINT64_C(1) << (key - keys));
+}
+
+void sfs_settings_init(struct sfs_settings *settings)
+{
+    *settings = (struct sfs_settings){0};
+    for (size_t i = 0; i < SFS_COUNT(keys); i++)
+        restore_default(settings, &keys[i]);
+    derive_defaults(settings);
+}
+
+void sfs_settings_free(struct sfs_settings *settings)
+{
+    sfs_buffer_free(&settings->bounds);
+}
+
+static int add_bound(struct sfs_settings *settings, struct sfs_slice value, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer decoded = {0};
+    if (!sfs_bound_unescape(value, &decoded))
+        return SFS_FAIL(err, EINVAL, "bound=%.*s: a backslash must start \\xHH (itself is \\x5c)",
+                        SFS_EXCERPT(value));
+    if (settings->bound_count + 1 >= SFS_MAX_PARTITIONS)
+        return SFS_FAIL(err, EINVAL, "there are more bounds than a shuffle can have partitions");
+    sfs_buffer_add(&settings->bounds, value);
+    sfs_buffer_put(&settings->bounds, '\n');
+    settings->bound_count++;
+    return sfs_buffer_check(&settings->bounds, err);
+}
+
+static void clear_bounds(struct sfs_settings *settings)
+{
+    settings->bounds.length = 0;
+    settings->bound_count = 0;
+}
+
+int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,
+                     struct sfs_error *err)
+{
+    if (memchr(value.bytes, '\n', value.length))
+        return SFS_FAIL(err, EINVAL, "%.*s: a value cannot hold a newline", SFS_EXCERPT(name));
+    if (sfs_slice_is(name, bound_help.name))
+        return add_bound(settings, value, err);
+    for (const struct key *key = keys; key < keys + SFS_COUNT(keys); key++) {
+        const char *spark_name = key->help.spark_name;
+        if (!sfs_slice_is(name, key->help.name) && !(spark_name && sfs_slice_is(name, spark_name)))
+            continue;
+        if (key->type != BYTE || value.length > 1)
+            value = sfs_trim(value);
+        if (value.length == 0)
+            restore_default(settings, key);
+        else if (store(settings, key, value))
+            settings->given |= UINT64_C(1) << (key - keys);
+        else
+            return SFS_FAIL(err, EINVAL, "%s=%.*s: expected %s", key->help.name, SFS_EXCERPT(value),
+                            key->help.values);
+        derive_defaults(settings);
+        return 0;
+    }
+    return SFS_FAIL(err, EINVAL, "unknown setting '%.*s'", SFS_EXCERPT(name));
+}
+
+int sfs_settings_apply(struct sfs_settings *settings, struct sfs_slice lines, struct sfs_error *err)
+{
+    bool bounds_replaced = false;
+    for (struct sfs_slice line, name = {0}; sfs_split(&lines, '\n', &line);) {
+        if (line.length > 0 && line.bytes[line.length - 1] == '\r')
+            line.length--;
+        struct sfs_slice trimmed = sfs_trim(line);
+        if (trimmed.length == 0 || trimmed.bytes[0] == '#')
+            continue;
+        if (!sfs_split(&line, '=', &name) || !line.bytes)
+            return SFS_FAIL(err, EINVAL, "'%.*s' is not a key=value line", SFS_EXCERPT(trimmed));
+        name = sfs_trim(name);
+        bool is_bound = sfs_slice_is(name, bound_help.name);
+        if (is_bound && !bounds_replaced)
+            clear_bounds(settings);
+        bounds_replaced |= is_bound;
+        bool was_range = strcmp(settings->partitioner, "range") == 0;
+        SFS_TRY(sfs_settings_set(settings, name, line, err));
+        if (was_range && strcmp(settings->partitioner, "range") != 0)
+            clear_bounds(settings);
+    }
+    return 0;
+}
+
+static void print_number(const struct key *key, uint64_t number, struct sfs_buffer *out)
+{
+    if (key->type == CHOICE)
+        sfs_buffer_printf(out, "%s", key->choices[number]);
+    else if (key->type == BYTE && number == '\t')
+        sfs_buffer_printf(out, "\\t");
+    else if (key->type == BYTE && number == 0 &&
+             key->offset == offsetof(struct sfs_settings, escape))
+        sfs_buffer_printf(out, "none");
+    else if (key->type == BYTE)
+        sfs_buffer_printf(out, number > ' ' && number < 0x7f ? "%c" : "\\x%02x", (int)number);
+    else if (key->type == SIZE && number % SFS_MIB == 0)
+        sfs_buffer_printf(out, "%" PRIu64 "M", number / SFS_MIB);
+    else if (key->type == DURATION && number % 1000 != 0)
+        sfs_buffer_printf(out, "%" PRIu64 "ms", number);
+    else
+        sfs_buffer_printf(out, "%" PRIu64, key->type == DURATION ? number / 1000 : number);
+}
+
+/* Whether a key that was not set has a value worth showing. */
+static bool has_default(const struct sfs_settings *settings, const struct key *key)
+{
+    if (key->offset == offsetof(struct sfs_settings, delimiter))
+        return sfs_settings_delimited(settings);
+    if (key->offset == offsetof(struct sfs_settings, escape))
+        return settings->format == SFS_CSV;
+    return key->help.fallback || key->type == FLAG || key->type == CHOICE;
+}
+
+void sfs_settings_print(const struct sfs_settings *settings, bool only_given,
+                        struct sfs_buffer *out)
+{
+    for (const struct key *key = keys; key < keys + SFS_COUNT(keys); key++) {
+        if (!is_given(settings, key->offset) && (only_given || !has_default(settings, key)))
+            continue;
+        const void *field = (const char *)settings + key->offset;
+        sfs_buffer_printf(out, "%s=", key->help.name);
+        if (key->type == FLAG)
+            sfs_buffer_printf(out, *(const bool *)field ? "true" : "false");
+        else if (key->type == NAME || key->type == FIELDS)
+            sfs_buffer_printf(out, "%s", (const char *)field);
+        else
+            print_number(key, *(const uint64_t *)field, out);
+        sfs_buffer_put(out, '\n');
+    }
+    struct sfs_slice rest = sfs_buffer_slice(&settings->bounds), bound;
+    for (size_t i = 0; i < settings->bound_count && sfs_split(&rest, '\n', &bound); i++) {
+        sfs_buffer_printf(out, "%s=", bound_help.name);
+        sfs_buffer_add(out, bound);
+        sfs_buffer_put(out, '\n');
+    }
+}
+
+int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_settings *wanted,
+                         struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer present_text = {0};
+    SFS_AUTO_BUFFER struct sfs_buffer wanted_text = {0};
+    sfs_settings_print(present, false, &present_text);
+    sfs_settings_print(wanted, false, &wanted_text);
+    SFS_TRY(sfs_buffer_check(&present_text, err));
+    SFS_TRY(sfs_buffer_check(&wanted_text, err));
+    struct sfs_slice left = sfs_buffer_slice(&present_text), right = sfs_buffer_slice(&wanted_text);
+    for (struct sfs_slice has, wants;
+         sfs_split(&left, '\n', &has) && sfs_split(&right, '\n', &wants);)
+        if (!sfs_slice_equal(has, wants))
+            return SFS_FAIL(err, EEXIST, "it has '%.*s' where '%.*s' is asked for",
+                            SFS_EXCERPT(has), SFS_EXCERPT(wants));
+    return 0;
+}

@@ -1,0 +1,16 @@
+/* HOST:PORT, where an IPv6 host is in brackets. */
+#pragma once
+
+#include "tracker/members.h"
+
+/* EINVAL unless it can stand in a URL as a host and a port. */
+int sfs_address_check(const char *address, struct sfs_error *err);
+
+struct sfs_listener {
+    int fd;
+    bool is_loopback;
+    /* For peers: with the port that was chosen for 0, and this host's name for a wildcard. */
+    char address[SFS_ADDRESS_SIZE];
+};
+
+int sfs_listen(const char *address, struct sfs_listener *listener, struct sfs_error *err);

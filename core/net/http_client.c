@@ -1,0 +1,257 @@
+#include "net/http_client.h"
+
+#include "base/table.h"
+#include "base/text.h"
+
+#include <curl/curl.h>
+
+enum { MOST_IDLE_LINES = 16, CONNECTIONS_PER_LINE = 8, RECEIVE_BUFFER = 256 << 10 };
+
+/* An easy handle, and the multi handle that lets its waits be cut into slices. */
+struct line {
+    CURL *easy;
+    CURLM *multi;
+    char error[CURL_ERROR_SIZE];
+    struct line *next;
+};
+
+struct sfs_http_client {
+    struct curl_slist *headers;
+    char *ca_file;
+    bool uses_tls;
+    int64_t timeout_ms;
+    pthread_mutex_t lock;
+    struct line *idle;
+    size_t idle_count;
+};
+
+struct exchange {
+    const struct sfs_post *post;
+    struct line *line;
+    struct sfs_wait wait;
+    bool progressed;
+    char refusal[512]; /* the body of an unsuccessful reply */
+    size_t refusal_length;
+    struct sfs_error failure;
+};
+
+static int add_header(struct sfs_http_client *client, const char *header, struct sfs_error *err)
+{
+    struct curl_slist *longer = curl_slist_append(client->headers, header);
+    if (!longer)
+        return SFS_FAIL_MEMORY(err);
+    client->headers = longer;
+    return 0;
+}
+
+static int add_secret(struct sfs_http_client *client, const char *path, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer secret = {0};
+    SFS_AUTO_BUFFER struct sfs_buffer header = {0};
+    SFS_TRY(sfs_read_secret(path, &secret, err));
+    char *escaped = curl_easy_escape(NULL, secret.bytes, (int)secret.length);
+    if (!escaped)
+        return SFS_FAIL_MEMORY(err);
+    sfs_buffer_printf(&header, "Authorization: Bearer %s%c", escaped, '\0');
+    curl_free(escaped);
+    SFS_TRY(sfs_buffer_check(&header, err));
+    return add_header(client, header.bytes, err);
+}
+
+static int configure(struct sfs_http_client *client, const struct sfs_access *access,
+                     struct sfs_error *err)
+{
+    client->uses_tls = access->tls_cert || access->tls_ca;
+    if (access->tls_ca && !(client->ca_file = realpath(access->tls_ca, NULL)))
+        return SFS_FAIL_ERRNO(err, "cannot use %s", access->tls_ca);
+    SFS_TRY(add_header(client, "Expect:", err));
+    SFS_TRY(add_header(client, "Content-Type: application/octet-stream", err));
+    return access->secret_file ? add_secret(client, access->secret_file, err) : 0;
+}
+
+struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int64_t timeout_ms,
+                                            struct sfs_error *err)
+{
+    struct sfs_http_client *client = sfs_calloc(1, sizeof *client, err);
+    if (!client)
+        return NULL;
+    CURLcode code = curl_global_init(CURL_GLOBAL_DEFAULT);
+    if (code != CURLE_OK) {
+        sfs_error_set(err, EIO, "cannot start libcurl: %s", curl_easy_strerror(code));
+        free(client);
+        return NULL;
+    }
+    client->timeout_ms = timeout_ms;
+    pthread_mutex_init(&client->lock, NULL);
+    if (configure(client, access, err) == 0)
+        return client;
+    sfs_http_client_free(client);
+    return NULL;
+}
+
+static void free_line(struct line *line)
+{
+    curl_easy_cleanup(line->easy);
+    (void)curl_multi_cleanup(line->multi);
+    free(line);
+}
+
+void sfs_http_client_free(struct sfs_http_client *client)
+{
+    if (!client)
+        return;
+    struct line *line, *following;
+    LL_FOREACH_SAFE (client->idle, line, following)
+        free_line(line);
+    curl_slist_free_all(client->headers);
+    curl_global_cleanup();
+    free(client->ca_file);
+    free(client);
+}
+
+static long status_of(const struct line *line)
+{
+    long status = 0;
+    (void)curl_easy_getinfo(line->easy, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    size_t length = size * count;
+    exchange->progressed = true;
+    if (status_of(exchange->line) == 200)
+        return exchange->post->receive(exchange->post->context, (struct sfs_slice){bytes, length},
+                                       &exchange->failure) == 0
+                   ? length
+                   : 0;
+    size_t kept = MIN(length, sizeof exchange->refusal - exchange->refusal_length);
+    memcpy(exchange->refusal + exchange->refusal_length, bytes, kept);
+    exchange->refusal_length += kept;
+    return kept;
+}
+
+static struct line *new_line(const struct sfs_http_client *client, struct sfs_error *err)
+{
+    struct line *line = sfs_calloc(1, sizeof *line, err);
+    if (!line)
+        return NULL;
+    CURL *easy = line->easy = curl_easy_init();
+    line->multi = curl_multi_init();
+    if (!easy || !line->multi ||
+        curl_multi_setopt(line->multi, CURLMOPT_MAXCONNECTS, (long)CONNECTIONS_PER_LINE) ||
+        curl_easy_setopt(easy, CURLOPT_PROXY, "") || curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
+        curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER) ||
+        curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
+        curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, line->error) ||
+        curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes) ||
+        (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
+                             curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)))) {
+        sfs_error_set(err, ENOMEM, "cannot set up a libcurl handle");
+        free_line(line);
+        return NULL;
+    }
+    return line;
+}
+
+static struct line *take_idle_line(struct sfs_http_client *client)
+{
+    SFS_LOCKED(&client->lock);
+    struct line *line = client->idle;
+    if (line) {
+        client->idle = line->next;
+        client->idle_count--;
+    }
+    return line;
+}
+
+static bool keep_line(struct sfs_http_client *client, struct line *line)
+{
+    SFS_LOCKED(&client->lock);
+    if (client->idle_count == MOST_IDLE_LINES)
+        return false;
+    LL_PREPEND(client->idle, line);
+    client->idle_count++;
+    return true;
+}
+
+static int run_transfer(const struct sfs_http_client *client, struct exchange *exchange,
+                        CURLcode *outcome, struct sfs_error *err)
+{
+    const struct sfs_post *post = exchange->post;
+    CURLM *multi = exchange->line->multi;
+    for (int running = 1, events = 1;;) {
+        CURLMcode code = curl_multi_perform(multi, &running);
+        if (code == CURLM_OK && !running)
+            break;
+        if (exchange->progressed && exchange->wait.patient)
+            exchange->wait.deadline_ms = sfs_now_ms() + client->timeout_ms;
+        exchange->progressed = false;
+        SFS_TRY(sfs_wait_check(&exchange->wait, "an answer", err));
+        if (!events && post->is_pointless && post->is_pointless(post->context))
+            return SFS_FAIL(err, EIO, "it has fallen silent or moved");
+        if (code != CURLM_OK ||
+            (code = curl_multi_poll(multi, NULL, 0, SFS_WAIT_SLICE_MS, &events)))
+            return SFS_FAIL(err, EIO, "%s", curl_multi_strerror(code));
+    }
+    const CURLMsg *message = curl_multi_info_read(multi, &(int){0});
+    *outcome = message ? message->data.result : CURLE_RECV_ERROR;
+    return 0;
+}
+
+static int interpret(const struct exchange *exchange, CURLcode outcome, struct sfs_error *err)
+{
+    long status = status_of(exchange->line);
+    if (exchange->failure.code) {
+        *err = exchange->failure;
+        return -1;
+    }
+    if (status != 0 && status != 200) {
+        struct sfs_slice rest = {exchange->refusal, exchange->refusal_length}, line = {0};
+        (void)sfs_split(&rest, '\n', &line);
+        return SFS_FAIL(err, status == 401 || status == 404 ? EACCES : EIO, "%.*s (HTTP %ld)",
+                        (int)line.length, line.bytes, status);
+    }
+    if (outcome == CURLE_OK)
+        return 0;
+    bool untrusted =
+        outcome == CURLE_PEER_FAILED_VERIFICATION || outcome == CURLE_SSL_CACERT_BADFILE;
+    return SFS_FAIL(err, untrusted ? EACCES : EIO, "%s",
+                    exchange->line->error[0] ? exchange->line->error : curl_easy_strerror(outcome));
+}
+
+static int post_on(const struct sfs_http_client *client, struct line *line,
+                   const struct sfs_post *post, struct sfs_error *err)
+{
+    struct exchange exchange = {.post = post, .line = line, .wait = *post->wait};
+    char url[512];
+    (void)snprintf(url, sizeof url, "%s://%s%s", client->uses_tls ? "https" : "http", post->address,
+                   post->path);
+    line->error[0] = '\0';
+    if (curl_easy_setopt(line->easy, CURLOPT_URL, url) ||
+        curl_easy_setopt(line->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)post->body.length) ||
+        curl_easy_setopt(line->easy, CURLOPT_POSTFIELDS, post->body.bytes) ||
+        curl_easy_setopt(line->easy, CURLOPT_WRITEDATA, &exchange) ||
+        curl_multi_add_handle(line->multi, line->easy))
+        return SFS_FAIL_MEMORY(err);
+    CURLcode outcome = CURLE_OK;
+    int result = run_transfer(client, &exchange, &outcome, err);
+    if (result == 0)
+        result = interpret(&exchange, outcome, err);
+    (void)curl_multi_remove_handle(line->multi, line->easy);
+    return result;
+}
+
+int sfs_http_post(struct sfs_http_client *client, const struct sfs_post *post,
+                  struct sfs_error *err)
+{
+    struct line *line = take_idle_line(client) ?: new_line(client, err);
+    if (!line)
+        return -1;
+    int result = post_on(client, line, post, err);
+    if (!keep_line(client, line))
+        free_line(line);
+    return result;
+}

@@ -1,0 +1,27 @@
+/* POST requests to peers, over connections that are kept for reuse. Thread-safe. */
+#pragma once
+
+#include "net/protocol.h"
+
+struct sfs_http_client;
+
+struct sfs_post {
+    const char *address, *path;
+    struct sfs_slice body;
+    /* Gets the body of a successful reply as it arrives. */
+    int (*receive)(void *context, struct sfs_slice bytes, struct sfs_error *err);
+    /* Asked now and then while nothing arrives. May be NULL. */
+    bool (*is_pointless)(void *context);
+    void *context;
+    /* Its deadline moves back for as long as bytes keep coming. */
+    const struct sfs_wait *wait;
+};
+
+struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int64_t timeout_ms,
+                                            struct sfs_error *err);
+/* Accepts NULL. */
+void sfs_http_client_free(struct sfs_http_client *client);
+
+/* One try. EACCES means that no other will do better: a wrong secret, certificate or version. */
+int sfs_http_post(struct sfs_http_client *client, const struct sfs_post *post,
+                  struct sfs_error *err);

@@ -1,0 +1,156 @@
+#include "net/remote.h"
+
+#include "base/pool.h"
+#include "model/settings.h"
+
+#include <inttypes.h>
+
+#define LONGEST_TRACKER_REPLY SFS_GIB
+#define LONGEST_SIZES_REPLY (32 * SFS_MIB)
+
+struct call {
+    struct sfs_remote *remote;
+    uint64_t node;
+    char address[SFS_ADDRESS_SIZE];
+    struct sfs_buffer *reply;
+    size_t longest;
+    struct sfs_frame_receiver receiver;
+};
+
+static int gather(void *context, struct sfs_slice bytes, struct sfs_error *err)
+{
+    struct call *call = context;
+    if (call->reply->length + bytes.length > call->longest)
+        return SFS_FAIL(err, EIO, "the reply is too long");
+    sfs_buffer_add(call->reply, bytes);
+    return sfs_buffer_check(call->reply, err);
+}
+
+static int check_reply(struct sfs_buffer *reply, struct sfs_error *err)
+{
+    struct sfs_slice body = sfs_buffer_slice(reply);
+    if (!sfs_checksum_strip(&body))
+        return SFS_FAIL(err, EIO, "the reply does not match its checksum");
+    reply->length = body.length;
+    return 0;
+}
+
+static int post_checked(struct call *call, struct sfs_post *post, struct sfs_buffer *body,
+                        struct sfs_error *err)
+{
+    sfs_checksum_append(body, 0);
+    SFS_TRY(sfs_buffer_check(body, err));
+    post->body = sfs_buffer_slice(body);
+    post->context = call;
+    SFS_TRY(sfs_http_post(call->remote->client, post, err));
+    return call->reply ? check_reply(call->reply, err)
+                       : sfs_frame_receiver_finish(&call->receiver, err);
+}
+
+static int call_tracker(struct sfs_tracker *tracker, struct sfs_slice request,
+                        struct sfs_buffer *reply, const struct sfs_wait *wait,
+                        struct sfs_error *err)
+{
+    struct call call = {.remote = SFS_CONTAINER(tracker, struct sfs_remote, tracker),
+                        .reply = reply,
+                        .longest = LONGEST_TRACKER_REPLY};
+    struct sfs_post post = {.address = call.remote->tracker_address,
+                            .path = SFS_PATH_TRACKER,
+                            .receive = gather,
+                            .wait = wait};
+    SFS_AUTO_BUFFER struct sfs_buffer body = {0};
+    sfs_buffer_add(&body, request);
+    if (post_checked(&call, &post, &body, err) < 0)
+        return SFS_FAIL_WITHIN(err, "the tracker at %s", post.address);
+    return 0;
+}
+
+static int receive_frames(void *context, struct sfs_slice bytes, struct sfs_error *err)
+{
+    struct call *call = context;
+    call->remote->fetched_bytes += bytes.length;
+    return sfs_frame_receiver_feed(&call->receiver, bytes, err);
+}
+
+static bool peer_has_left(void *context)
+{
+    const struct call *call = context;
+    char address[SFS_ADDRESS_SIZE];
+    return !call->remote->find_peer(call->remote->context, call->node, address) ||
+           strcmp(address, call->address) != 0;
+}
+
+/* A peer starts its refusal with "piece N: " when one piece is the cause. */
+static void find_culprit(struct sfs_block_request *request, struct sfs_error *err)
+{
+    static const char lead[] = "piece ";
+    char *rest;
+    if (strncmp(err->message, lead, strlen(lead)) != 0)
+        return;
+    unsigned long piece = strtoul(err->message + strlen(lead), &rest, 10);
+    if (piece < request->count && strncmp(rest, ": ", 2) == 0) {
+        request->culprit = piece;
+        memmove(err->message, rest + 2, strlen(rest + 2) + 1);
+    }
+}
+
+/* With a NULL reply, frames go to the request's pieces. */
+static int call_peer(struct sfs_block_source *source, enum sfs_block_operation operation,
+                     struct sfs_block_request *request, struct sfs_buffer *reply,
+                     struct sfs_error *err)
+{
+    struct sfs_remote *remote = SFS_CONTAINER(source, struct sfs_remote, blocks);
+    struct call call = {remote, request->node,       "",
+                        reply,  LONGEST_SIZES_REPLY, {.request = request}};
+    if (!remote->find_peer(remote->context, request->node, call.address) || !remote->client)
+        return SFS_FAIL(err, EIO, "peer %s (node %016" PRIx64 ") is %s", call.address,
+                        request->node, remote->client ? "silent" : "out of reach without --listen");
+    struct sfs_post post = {.address = call.address,
+                            .path = sfs_block_paths[operation],
+                            .receive = reply ? gather : receive_frames,
+                            .is_pointless = peer_has_left,
+                            .wait = request->wait};
+    SFS_AUTO_BUFFER struct sfs_buffer body = {0};
+    sfs_block_request_encode(request, &body);
+    remote->fetch_requests += operation == SFS_BLOCKS_READ;
+    int result = post_checked(&call, &post, &body, err);
+    sfs_frame_receiver_free(&call.receiver);
+    if (result == 0)
+        return 0;
+    find_culprit(request, err);
+    return SFS_FAIL_WITHIN(err, "peer %s", call.address);
+}
+
+static int read_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
+                       struct sfs_error *err)
+{
+    return call_peer(source, SFS_BLOCKS_READ, request, NULL, err);
+}
+
+static int measure_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
+                          struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer reply = {0};
+    SFS_TRY(call_peer(source, SFS_BLOCKS_MEASURE, request, &reply, err));
+    struct sfs_cursor in = {sfs_buffer_slice(&reply)};
+    for (size_t i = 0; i < request->count; i++)
+        request->pieces[i].length = sfs_get_at_most(&in, INT64_MAX);
+    in.failed |= in.rest.length > 0;
+    return sfs_cursor_check(&in, "list of block lengths", err);
+}
+
+static int list_blocks(struct sfs_block_source *source, struct sfs_block_request *request,
+                       struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer reply = {0};
+    SFS_TRY(call_peer(source, SFS_BLOCKS_LIST, request, &reply, err));
+    return sfs_sizes_decode(sfs_buffer_slice(&reply), SFS_MAX_PARTITIONS, request->sizes, err);
+}
+
+void sfs_remote_init(struct sfs_remote *remote)
+{
+    remote->tracker.call = call_tracker;
+    remote->blocks = (struct sfs_block_source){{[SFS_BLOCKS_READ] = read_pieces,
+                                                [SFS_BLOCKS_MEASURE] = measure_pieces,
+                                                [SFS_BLOCKS_LIST] = list_blocks}};
+}

@@ -1,0 +1,24 @@
+/* The tracker and the block source, over HTTP. Thread-safe. */
+#pragma once
+
+#include "model/tracker.h"
+#include "net/http_client.h"
+#include "tracker/members.h"
+
+#include <stdatomic.h>
+
+struct sfs_remote {
+    struct sfs_tracker tracker;
+    struct sfs_block_source blocks;
+    /* The owner sets these four. */
+    struct sfs_http_client *client;
+    const char *tracker_address;
+    /* Copies the node's address; false if it is silent or unknown. */
+    bool (*find_peer)(void *context, uint64_t node, char address[SFS_ADDRESS_SIZE]);
+    void *context;
+
+    _Atomic uint64_t fetched_bytes, fetch_requests;
+};
+
+/* Fills in the two interfaces. */
+void sfs_remote_init(struct sfs_remote *remote);

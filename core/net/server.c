@@ -1,0 +1,364 @@
+#include "net/server.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/pool.h"
+#include "net/routes.h"
+
+#include <microhttpd.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#define SEND_BUFFER (256 * SFS_KIB)
+#define SMALL_SEND_BUFFER (16 * SFS_KIB)
+#define MOST_BODY_BYTES (2 * SFS_LONGEST_TRACKER_BODY) /* of all requests together */
+enum { MOST_CONNECTIONS = 8192, IDLE_SECONDS = 120 };
+
+struct sfs_server {
+    struct sfs_server_options options;
+    struct MHD_Daemon *daemon;
+    struct sfs_buffer secret, certificate, key;
+    struct sfs_claim claim; /* for send buffers */
+    atomic_size_t sending, body_bytes;
+};
+
+struct request {
+    char *target; /* as it was sent, still escaped */
+    bool admitted;
+    struct sfs_buffer body;
+};
+
+struct sending {
+    struct sfs_server *server;
+    struct sfs_body *stream;
+    size_t buffer_size;
+};
+
+/* Takes as long for any wrong guess of a given length. */
+static bool is_secret(const struct sfs_buffer *secret, struct sfs_slice offered)
+{
+    volatile unsigned difference = offered.length != secret->length;
+    for (size_t i = 0; i < offered.length; i++)
+        difference |= (unsigned char)(offered.bytes[i] ^ secret->bytes[i % secret->length]);
+    return difference == 0;
+}
+
+static bool is_authorised(const struct sfs_server *server, struct MHD_Connection *connection)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (server->secret.length == 0)
+        return true;
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return false;
+    SFS_AUTO_FREE char *token = strdup(header + strlen(scheme));
+    return token && is_secret(&server->secret, (struct sfs_slice){token, MHD_http_unescape(token)});
+}
+
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
+                               struct MHD_Response *response, const char *header, const char *value)
+{
+    if (!response)
+        return MHD_NO;
+    enum MHD_Result result = MHD_add_response_header(response, header, value);
+    if (result == MHD_YES)
+        result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static struct MHD_Response *response_of(struct sfs_buffer *body)
+{
+    return body->failed
+               ? NULL
+               : MHD_create_response_from_buffer(body->length, body->bytes, MHD_RESPMEM_MUST_COPY);
+}
+
+static unsigned status_for(int code)
+{
+    switch (code) {
+    case EACCES:
+        return MHD_HTTP_UNAUTHORIZED;
+    case ENOENT:
+        return MHD_HTTP_NOT_FOUND;
+    case ESTALE:
+        return MHD_HTTP_GONE;
+    case E2BIG:
+        return MHD_HTTP_CONTENT_TOO_LARGE;
+    case EINVAL:
+    case EPROTO:
+    case ENAMETOOLONG:
+        return MHD_HTTP_BAD_REQUEST;
+    default:
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
+    }
+}
+
+static enum MHD_Result refuse(struct sfs_server *server, struct MHD_Connection *connection,
+                              const struct sfs_error *err)
+{
+    server->options.counters->refused++;
+    SFS_AUTO_BUFFER struct sfs_buffer body = {0};
+    sfs_buffer_printf(&body, "%s\n", err->message);
+    if (err->code == EACCES)
+        return respond(connection, MHD_HTTP_UNAUTHORIZED, response_of(&body),
+                       MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    return respond(connection, status_for(err->code), response_of(&body),
+                   MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");
+}
+
+static ssize_t send_more(void *context, uint64_t position, char *out, size_t room)
+{
+    struct sfs_body *stream = ((struct sending *)context)->stream;
+    size_t length = MIN(room, stream->length - position);
+    struct sfs_error err;
+    if (length == 0)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    if (stream->produce(stream, out, length, &err) == 0)
+        return (ssize_t)length;
+    sfs_log("a reply to a peer ends early: %s", err.message);
+    return MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
+static void end_sending(void *context)
+{
+    struct sending *sending = context;
+    sending->stream->free(sending->stream);
+    sending->server->sending -= sending->buffer_size;
+    sfs_claim_return(&sending->server->claim, sending->buffer_size);
+    free(sending);
+}
+
+static struct MHD_Response *streaming_response(struct sfs_server *server, struct sfs_body *stream)
+{
+    struct sending *sending = malloc(sizeof *sending);
+    if (!sending) {
+        stream->free(stream);
+        return NULL;
+    }
+    bool crowded = server->sending > MAX(sfs_budget_limit(server->claim.budget) / 8, 4 * SFS_MIB);
+    *sending = (struct sending){server, stream,
+                                MIN(crowded ? SMALL_SEND_BUFFER : SEND_BUFFER, stream->length + 1)};
+    server->sending += sending->buffer_size;
+    sfs_claim_force(&server->claim, sending->buffer_size);
+    struct MHD_Response *response = MHD_create_response_from_callback(
+        stream->length, sending->buffer_size, send_more, sending, end_sending);
+    if (!response)
+        end_sending(sending);
+    return response;
+}
+
+static int answer_post(const struct sfs_server_options *server, const char *path,
+                       struct sfs_slice body, struct sfs_answer *answer, struct sfs_error *err)
+{
+    int operation = 0;
+    while (operation < SFS_BLOCK_OPERATIONS && strcmp(path, sfs_block_paths[operation]) != 0)
+        operation++;
+    if (operation == SFS_BLOCK_OPERATIONS && strcmp(path, SFS_PATH_TRACKER) != 0)
+        return SFS_FAIL(err, ENOENT, "no such route; this node speaks version 1 of the protocol");
+    if (!sfs_checksum_strip(&body))
+        return SFS_FAIL(err, EPROTO, "the request does not match its checksum");
+    if (operation < SFS_BLOCK_OPERATIONS)
+        return sfs_answer_blocks(server, operation, body, answer, err);
+    if (!server->tracker)
+        return SFS_FAIL(err, ENOENT, "this node is not the tracker");
+    struct sfs_wait wait = {0};
+    SFS_TRY(server->tracker->call(server->tracker, body, &answer->body, &wait, err));
+    sfs_checksum_append(&answer->body, 0);
+    return 0;
+}
+
+static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Connection *connection,
+                                      const char *path, const char *method, struct request *request)
+{
+    const struct sfs_server_options *options = &server->options;
+    struct sfs_answer answer = {0};
+    struct sfs_error err;
+    const char *type = "application/octet-stream";
+    bool is_get =
+        strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
+    int result = 0;
+    if (strcmp(method, MHD_HTTP_METHOD_POST) == 0) {
+        result = answer_post(options, path, sfs_buffer_slice(&request->body), &answer, &err);
+    } else if (is_get && strcmp(path, SFS_PATH_METRICS) == 0) {
+        options->print_metrics(options->context, &answer.body);
+        type = "text/plain; version=0.0.4; charset=utf-8";
+    } else if (is_get && strncmp(path, SFS_PATH_BLOCK, strlen(SFS_PATH_BLOCK)) == 0) {
+        result = sfs_answer_named_block(options, path + strlen(SFS_PATH_BLOCK), &answer, &err);
+    } else {
+        result = SFS_FAIL(&err, ENOENT, "no such route");
+    }
+    SFS_AUTO_BUFFER struct sfs_buffer body = answer.body;
+    if (result < 0)
+        return refuse(server, connection, &err);
+    if (answer.moved_to[0]) {
+        sfs_buffer_printf(&body, "%s://%s%s%c", server->key.length ? "https" : "http",
+                          answer.moved_to, request->target, '\0');
+        return respond(connection, MHD_HTTP_TEMPORARY_REDIRECT,
+                       body.failed ? NULL : response_of(&(struct sfs_buffer){0}),
+                       MHD_HTTP_HEADER_LOCATION, body.bytes);
+    }
+    return respond(connection, MHD_HTTP_OK,
+                   answer.stream ? streaming_response(server, answer.stream) : response_of(&body),
+                   MHD_HTTP_HEADER_CONTENT_TYPE, type);
+}
+
+static size_t longest_body(const char *path)
+{
+    return strcmp(path, SFS_PATH_TRACKER) == 0 ? SFS_LONGEST_TRACKER_BODY : SFS_LONGEST_BLOCKS_BODY;
+}
+
+/* Judges a request by its headers, before any of its body is read. */
+static int admit(const struct sfs_server *server, struct MHD_Connection *connection,
+                 const char *path, struct sfs_error *err)
+{
+    if (!is_authorised(server, connection))
+        return SFS_FAIL(err, EACCES, "the secret is wrong or missing; check --secret-file");
+    const char *length =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    if (length && strtoull(length, NULL, 10) > longest_body(path))
+        return SFS_FAIL(err, E2BIG, "a body for this route has at most %zu bytes",
+                        longest_body(path));
+    return 0;
+}
+
+static enum MHD_Result handle(void *context, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_length, void **state)
+{
+    (void)version;
+    struct sfs_server *server = context;
+    struct request *request = *state;
+    struct sfs_error err;
+    if (!request)
+        return MHD_NO;
+    if (!request->admitted) {
+        request->admitted = true;
+        return admit(server, connection, path, &err) == 0 ? MHD_YES
+                                                          : refuse(server, connection, &err);
+    }
+    if (*upload_length == 0)
+        return answer_request(server, connection, path, method, request);
+    /* No reply can be given in the middle of a body, so the connection is closed. */
+    size_t before = request->body.length;
+    if (before + *upload_length > longest_body(path) ||
+        (before > SFS_LONGEST_BLOCKS_BODY && server->body_bytes > MOST_BODY_BYTES))
+        return MHD_NO;
+    sfs_buffer_append(&request->body, upload, *upload_length);
+    server->body_bytes += request->body.length - before;
+    *upload_length = 0;
+    return request->body.failed ? MHD_NO : MHD_YES;
+}
+
+static void *begin_request(void *context, const char *target, struct MHD_Connection *connection)
+{
+    (void)context;
+    (void)connection;
+    struct request *request = calloc(1, sizeof *request);
+    if (request && !(request->target = strdup(target)))
+        free(SFS_TAKE(request));
+    return request;
+}
+
+static void end_request(void *context, struct MHD_Connection *connection, void **state,
+                        enum MHD_RequestTerminationCode how)
+{
+    (void)connection;
+    (void)how;
+    struct request *request = SFS_TAKE(*state);
+    if (!request)
+        return;
+    ((struct sfs_server *)context)->body_bytes -= request->body.length;
+    sfs_buffer_free(&request->body);
+    free(request->target);
+    free(request);
+}
+
+static int read_pem(const char *path, struct sfs_buffer *out, struct sfs_error *err)
+{
+    SFS_TRY(sfs_read_file(AT_FDCWD, path, SFS_MIB, out, err));
+    sfs_buffer_put(out, '\0');
+    return sfs_buffer_check(out, err);
+}
+
+static int start(struct sfs_server *server, const struct sfs_listener *listener,
+                 struct sfs_error *err)
+{
+    SFS_AUTO_FD int fd = listener->fd;
+    const struct sfs_access *access = server->options.access;
+    if (access->secret_file)
+        SFS_TRY(sfs_read_secret(access->secret_file, &server->secret, err));
+    else if (!listener->is_loopback)
+        return SFS_FAIL(err, EINVAL,
+                        "listening beyond loopback needs a secret; give --secret-file");
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return SFS_FAIL_ERRNO(err, "cannot read the limit on open files");
+
+    struct MHD_OptionItem items[8] = {
+        {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)MIN(files.rlim_cur / 3, MOST_CONNECTIONS), NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL}};
+    struct MHD_OptionItem *item = items + 3;
+    unsigned flags = MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_ITC;
+    if (server->options.thread_per_connection) {
+        flags |= MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL;
+    } else {
+        flags |= MHD_USE_EPOLL;
+        /* More threads than cores, since a handler can wait for the disk. */
+        *item++ = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE,
+                                          MIN(2 * sfs_core_count() + 4, 64), NULL};
+    }
+    if (access->tls_cert) {
+        SFS_TRY(read_pem(access->tls_cert, &server->certificate, err));
+        SFS_TRY(read_pem(access->tls_key, &server->key, err));
+        flags |= MHD_USE_TLS;
+        *item++ = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate.bytes};
+        *item++ = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.bytes};
+    }
+    *item = (struct MHD_OptionItem){MHD_OPTION_END, 0, NULL};
+    /* Its threads inherit this mask, and signals are the program's to handle. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    server->daemon = MHD_start_daemon(
+        flags, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, items, MHD_OPTION_URI_LOG_CALLBACK,
+        begin_request, server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server, MHD_OPTION_END);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    (void)sfs_take_fd(&fd); /* libmicrohttpd may have closed it even if it failed */
+    if (!server->daemon)
+        return SFS_FAIL(err, EINVAL, "cannot serve on %s%s", listener->address,
+                        access->tls_cert ? "; are --tls-cert and --tls-key a matching PEM pair?"
+                                         : "");
+    return 0;
+}
+
+struct sfs_server *sfs_server_start(const struct sfs_server_options *options,
+                                    const struct sfs_listener *listener, struct sfs_error *err)
+{
+    struct sfs_server *server = sfs_calloc(1, sizeof *server, err);
+    if (!server) {
+        sfs_scope_close(&listener->fd);
+        return NULL;
+    }
+    server->options = *options;
+    sfs_claim_open(&server->claim, options->store->options.budget);
+    if (start(server, listener, err) == 0)
+        return server;
+    sfs_server_stop(server);
+    return NULL;
+}
+
+void sfs_server_stop(struct sfs_server *server)
+{
+    if (!server)
+        return;
+    if (server->daemon)
+        MHD_stop_daemon(server->daemon);
+    sfs_claim_close(&server->claim);
+    sfs_buffer_free(&server->secret);
+    sfs_buffer_free(&server->certificate);
+    sfs_buffer_free(&server->key);
+    free(server);
+}

@@ -1,0 +1,108 @@
+#include "node/check.h"
+
+#include "store/blocks.h"
+#include "store/holdings.h"
+#include "tracker/journal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MEMORY (64 * SFS_MIB)
+
+struct checking {
+    struct sfs_check *check;
+    struct sfs_budget *budget;
+    struct sfs_cache *memory;
+    struct sfs_store *store;
+    struct sfs_state tracker; /* empty on other nodes */
+};
+
+static void free_checking(struct checking *checking)
+{
+    sfs_state_clear(&checking->tracker);
+    sfs_cache_free(checking->memory);
+    sfs_store_close(checking->store);
+    sfs_budget_free(checking->budget);
+}
+
+static int verify(struct sfs_store *store, const struct sfs_side_file *side, struct sfs_error *err)
+{
+    SFS_AUTO_TABLE struct sfs_table *table =
+        sfs_table_get(store, side->shuffle, side->attempt, err);
+    if (!table)
+        return -1;
+    for (size_t first = 0, end; first < side->frame_count; first = end) {
+        end = sfs_side_file_end_of_file(side, first);
+        SFS_TRY(sfs_store_check_length(store, side, &side->frames[end - 1], err));
+    }
+    return sfs_table_verify(store, table, 0, side->frame_count, err);
+}
+
+/* `shuffle` and `map` are NULL where they are not known. */
+static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t attempt,
+                        const char *shuffle, const char *map, struct sfs_error *err)
+{
+    SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
+    checking->check->maps++;
+    if (sfs_store_read_side_file(checking->store, shuffle_id, attempt, &side, err) == 0) {
+        map = map ?: side.name;
+        if (verify(checking->store, &side, err) == 0)
+            return 0;
+    }
+    if (!sfs_is_damage(err))
+        return -1;
+    char shuffle_text[SFS_NAME_SIZE + 2], map_text[SFS_NAME_SIZE + 2];
+    if (shuffle)
+        (void)snprintf(shuffle_text, sizeof shuffle_text, "'%s'", shuffle);
+    else
+        (void)snprintf(shuffle_text, sizeof shuffle_text, "%016" PRIx64, shuffle_id);
+    if (map)
+        (void)snprintf(map_text, sizeof map_text, "'%s'", map);
+    else
+        (void)snprintf(map_text, sizeof map_text, "of attempt %" PRIu64, attempt);
+    checking->check->damaged++;
+    checking->check->on_damage(checking->check->context, shuffle_text, map_text, err->message);
+    return 0;
+}
+
+/* The tracker's log says what should be here, so this also finds what is missing altogether. */
+static int check_committed(struct checking *checking, struct sfs_error *err)
+{
+    struct sfs_store *store = checking->store;
+    SFS_TRY(sfs_journal_load(store->root_fd, NULL, &checking->tracker, err));
+    for (const struct sfs_shuffle_state *shuffle = checking->tracker.shuffles; shuffle;
+         shuffle = shuffle->hh.next)
+        for (const struct sfs_map_state *map = shuffle->maps; map; map = map->hh.next)
+            if (sfs_map_is_located_at(map, store->identity.node))
+                SFS_TRY(check_output(checking, shuffle->id, map->attempt, shuffle->name, map->name,
+                                     err));
+    return 0;
+}
+
+static int check_held(struct checking *checking, struct sfs_error *err)
+{
+    size_t count;
+    SFS_AUTO_FREE struct sfs_holding *held = sfs_holdings_copy(checking->store, &count, err);
+    if (!held)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        SFS_TRY(check_output(checking, held[i].shuffle, held[i].attempt, NULL, NULL, err));
+    return 0;
+}
+
+int sfs_check_store(struct sfs_check *check, struct sfs_error *err)
+{
+    SFS_AUTO(free_checking) struct checking checking = {.check = check};
+    if (!(checking.budget = sfs_budget_new(MEMORY, err)) ||
+        !(checking.memory = sfs_cache_new(MEMORY / 4, checking.budget, err)))
+        return -1;
+    struct sfs_store_options options = {.path = check->path,
+                                        .read_only = true,
+                                        .budget = checking.budget,
+                                        .memory = checking.memory};
+    if (!(checking.store = sfs_store_open(&options, err)))
+        return -1;
+    const struct sfs_identity *identity = &checking.store->identity;
+    return identity->cluster == identity->node ? check_committed(&checking, err)
+                                               : check_held(&checking, err);
+}

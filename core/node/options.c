@@ -1,0 +1,193 @@
+#include "node/options.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "net/address.h"
+#include "read/fetcher.h"
+
+#include <stdio.h>
+
+enum type { PATH, ADDRESS, PLUGIN, SIZE, FRACTION, PEERS, DURATION, TRANSFER };
+
+struct option {
+    struct sfs_option_help help;
+    enum type type;
+    size_t offset;
+};
+
+#define AT(field) offsetof(struct sfs_node_options, field)
+
+static const struct option table[] = {
+    {{"store", "DIR", "where map outputs are kept (default: in the user's state directory)"},
+     PATH,
+     AT(store)},
+    {{"memory", "SIZE", "the budget for all buffers and caches (default: from the fractions)"},
+     SIZE,
+     AT(memory)},
+    {{"memory-fraction", "F", "the share of RAM for shuffling (default 0.2)"},
+     FRACTION,
+     AT(memory_fraction)},
+    {{"safety-fraction", "F", "the share of that which is used (default 0.8)"},
+     FRACTION,
+     AT(safety_fraction)},
+    {{"cache-size", "SIZE",
+      "disk for computed partitions (default: a quarter of what is free, up to 4G)"},
+     SIZE,
+     AT(cache_size)},
+    {{"listen", "HOST:PORT", "serve peers there"}, ADDRESS, AT(listen)},
+    {{"advertise", "HOST:PORT", "the address that peers use (default: that of --listen)"},
+     ADDRESS,
+     AT(advertise)},
+    {{"join", "HOST:PORT", "the tracker (default: this node is it)"}, ADDRESS, AT(join)},
+    {{"secret-file", "FILE", "the cluster's shared secret; needed beyond loopback"},
+     PATH,
+     AT(secret_file)},
+    {{"tls-cert", "FILE", "serve with TLS, with this certificate"}, PATH, AT(tls_cert)},
+    {{"tls-key", "FILE", "its private key"}, PATH, AT(tls_key)},
+    {{"tls-ca", "FILE", "verify peers against this authority (default: the system's)"},
+     PATH,
+     AT(tls_ca)},
+    {{"max-in-flight", "SIZE", "what one reader fetches at once (default 48M)"},
+     SIZE,
+     AT(max_in_flight)},
+    {{"max-peers", "N", "from how many peers at once, 1 to 256 (default 5)"}, PEERS, AT(max_peers)},
+    {{"transfer", "threads|event", "a thread for each connection (default), or an epoll pool"},
+     TRANSFER,
+     AT(thread_per_connection)},
+    {{"timeout", "SECONDS", "how long to retry a silent peer (default 30)"},
+     DURATION,
+     AT(timeout_ms)},
+    {{"plugin", "FILE.so", "load a plug-in; may be repeated"}, PLUGIN, AT(plugins)},
+};
+
+const struct sfs_option_help *sfs_node_option_help(size_t index)
+{
+    return index < SFS_COUNT(table) ? &table[index].help : NULL;
+}
+
+void sfs_node_options_init(struct sfs_node_options *options)
+{
+    *options = (struct sfs_node_options){.memory_fraction = 0.2,
+                                         .safety_fraction = 0.8,
+                                         .max_in_flight = 48 * SFS_MIB,
+                                         .max_peers = 5,
+                                         .timeout_ms = 30000,
+                                         .thread_per_connection = true};
+}
+
+void sfs_node_options_free(struct sfs_node_options *options)
+{
+    for (const struct option *option = table; option < table + SFS_COUNT(table); option++)
+        if (option->type == PATH || option->type == ADDRESS)
+            free(SFS_TAKE(*(char **)((char *)options + option->offset)));
+    for (size_t i = 0; i < SFS_MOST_PLUGINS; i++)
+        free(SFS_TAKE(options->plugins[i]));
+}
+
+static bool parse_number(enum type type, const char *value, void *field)
+{
+    struct sfs_slice text = sfs_slice_of(value);
+    uint64_t *number = field;
+    char *end;
+    switch (type) {
+    case SIZE:
+        return sfs_parse_size(text, number) && *number > 0;
+    case PEERS:
+        return sfs_parse_count(text, number) && *number > 0 && *number <= SFS_MOST_PEERS;
+    case DURATION:
+        return sfs_parse_duration(text, number) && *number > 0 && *number <= INT32_MAX;
+    case FRACTION:
+        *(double *)field = strtod(value, &end);
+        return !*end && *(double *)field > 0 && *(double *)field <= 1;
+    default:
+        *(bool *)field = strcmp(value, "threads") == 0;
+        return *(bool *)field || strcmp(value, "event") == 0;
+    }
+}
+
+static int set(struct sfs_node_options *options, const struct option *option, const char *value,
+               struct sfs_error *err)
+{
+    void *field = (char *)options + option->offset;
+    if (!value[0] || (option->type > PLUGIN && !parse_number(option->type, value, field)))
+        return SFS_FAIL(err, EINVAL, "'%s' is not valid; expected %s: %s", value,
+                        option->help.value, option->help.meaning);
+    if (option->type > PLUGIN)
+        return 0;
+    if (option->type == ADDRESS)
+        SFS_TRY(sfs_address_check(value, err));
+    char **text = field;
+    while (option->type == PLUGIN && *text)
+        if (++text == options->plugins + SFS_MOST_PLUGINS)
+            return SFS_FAIL(err, EINVAL, "at most %d can be loaded", SFS_MOST_PLUGINS);
+    free(*text);
+    return (*text = sfs_slice_copy(sfs_slice_of(value), err)) ? 0 : -1;
+}
+
+int sfs_node_options_set(struct sfs_node_options *options, const char *name, const char *value,
+                         struct sfs_error *err)
+{
+    for (const struct option *option = table; option < table + SFS_COUNT(table); option++)
+        if (strcmp(option->help.name, name) == 0)
+            return set(options, option, value, err) < 0 ? SFS_FAIL_WITHIN(err, "--%s", name) : 0;
+    return SFS_FAIL(err, EINVAL, "unknown option '%s'", name);
+}
+
+int sfs_node_options_check(const struct sfs_node_options *options, struct sfs_error *err)
+{
+    if (!options->store)
+        return SFS_FAIL(err, EINVAL, "a node needs --store");
+    if (options->advertise && !options->listen)
+        return SFS_FAIL(err, EINVAL, "--advertise needs --listen");
+    if (!options->tls_cert != !options->tls_key)
+        return SFS_FAIL(err, EINVAL, "--tls-cert and --tls-key go together");
+    if (options->tls_ca && options->listen && !options->tls_cert)
+        return SFS_FAIL(err, EINVAL,
+                        "with --tls-ca, a node that listens needs --tls-cert and --tls-key");
+    return 0;
+}
+
+/* The lowest limit from the process's own group up to the root. No limit is not a number. */
+static uint64_t lowest_limit(const char *root, struct sfs_slice group, const char *file,
+                             uint64_t limit)
+{
+    for (const char *end = group.bytes + group.length; end;
+         end = memrchr(group.bytes, '/', (size_t)(end - group.bytes))) {
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%s%.*s/%s", root, (int)(end - group.bytes), group.bytes,
+                       file);
+        SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+        struct sfs_error absent;
+        uint64_t found;
+        if (sfs_read_file(AT_FDCWD, path, SFS_KIB, &text, &absent) == 0 && text.length > 1 &&
+            sfs_parse_count((struct sfs_slice){text.bytes, text.length - 1}, &found))
+            limit = MIN(limit, found);
+    }
+    return limit;
+}
+
+static uint64_t usable_ram(void)
+{
+    uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    SFS_AUTO_BUFFER struct sfs_buffer groups = {0};
+    struct sfs_error absent;
+    if (sfs_read_file(AT_FDCWD, "/proc/self/cgroup", SFS_MIB, &groups, &absent) < 0)
+        return ram;
+    for (struct sfs_slice rest = sfs_buffer_slice(&groups), line, kind;
+         sfs_split(&rest, '\n', &line);) {
+        if (!sfs_split(&line, ':', &kind) || !sfs_split(&line, ':', &kind) || !line.bytes)
+            continue;
+        if (kind.length == 0)
+            ram = lowest_limit("/sys/fs/cgroup", line, "memory.max", ram);
+        else if (sfs_slice_is(kind, "memory"))
+            ram = lowest_limit("/sys/fs/cgroup/memory", line, "memory.limit_in_bytes", ram);
+    }
+    return ram;
+}
+
+size_t sfs_node_options_budget(const struct sfs_node_options *options)
+{
+    return options->memory
+               ?: (size_t)((double)usable_ram() * options->memory_fraction *
+                           options->safety_fraction);
+}

@@ -1,0 +1,64 @@
+/* Gets pieces of blocks from wherever they are: it splits local from remote, asks several peers
+ * at once within one reader's limits, and retries. Thread-safe. */
+#pragma once
+
+#include "base/cache.h"
+#include "base/pool.h"
+#include "model/block_source.h"
+#include "model/roster.h"
+
+/* What all readers of a node share. */
+struct sfs_read_context {
+    uint64_t self;
+    struct sfs_block_source *local, *remote;
+    struct sfs_budget *budget;
+    struct sfs_cache *memory, *disk;
+    int scratch_fd;
+    struct sfs_pool *workers; /* for decoding */
+    struct sfs_pool *waiters; /* for tasks that mostly wait */
+    size_t max_in_flight, max_peers;
+    int64_t timeout_ms;
+    _Atomic uint64_t retries;
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t changed;
+    struct sfs_load *loads; /* of remote windows, newest first */
+    size_t computations;
+};
+
+/* One shuffle, as readers need it. */
+struct sfs_origin {
+    struct sfs_read_context *context;
+    uint64_t shuffle;
+    /* Asks the tracker what has changed, if it answers at once. */
+    void (*refresh)(struct sfs_origin *origin, const struct sfs_wait *wait);
+    /* Sets where the piece's map is now. ESTALE if it was removed, EIO if it is lost. */
+    int (*locate)(struct sfs_origin *origin, struct sfs_piece *piece, struct sfs_error *err);
+};
+
+enum { SFS_MOST_PEERS = 256 };
+
+struct sfs_fetcher {
+    struct sfs_origin *origin;
+    const struct shufflefs_codec *codec;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct sfs_errand *in_flight;
+};
+
+void sfs_fetcher_init(struct sfs_fetcher *fetcher, struct sfs_origin *origin,
+                      const struct shufflefs_codec *codec);
+
+/* The longest piece that fits a request: whole frames, and at least one. */
+uint64_t sfs_longest_piece(const struct sfs_read_context *context);
+
+static inline struct sfs_piece sfs_piece_of(const struct sfs_map_info *map, uint32_t partition)
+{
+    return (struct sfs_piece){
+        .attempt = map->attempt, .partition = partition, .node = map->node, .map = map};
+}
+
+/* Reorders the pieces. `sizes` is for SFS_BLOCKS_LIST. An error names the map and the peer. */
+int sfs_fetch(struct sfs_fetcher *fetcher, enum sfs_block_operation operation,
+              struct sfs_piece *pieces, size_t count, struct sfs_sizes *sizes,
+              const struct sfs_wait *caller, struct sfs_error *err);

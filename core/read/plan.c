@@ -1,0 +1,154 @@
+#include "read/plan.h"
+
+#include "codec/codec.h"
+
+/* The last part of their key in the memory cache. */
+#define SIZES_PART (UINT64_MAX - 1)
+
+void sfs_plan_free(struct sfs_plan *plan)
+{
+    sfs_buffer_free(&plan->prefix);
+    sfs_roster_release(plan->roster);
+    free(plan->segments);
+    *plan = (struct sfs_plan){0};
+}
+
+static void start(struct sfs_plan *plan, struct sfs_roster *roster)
+{
+    plan->roster = sfs_roster_retain(roster);
+    plan->size = plan->prefix.length;
+}
+
+static int add_segment(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_piece block,
+                       struct sfs_error *err)
+{
+    if (block.length == 0)
+        return 0;
+    if (block.map->lost)
+        SFS_TRY(origin->locate(origin, &block, err));
+    SFS_TRY(SFS_GROW(plan->segments, plan->capacity, plan->count, err));
+    plan->segments[plan->count++] = (struct sfs_segment){
+        plan->size, (uint32_t)(block.map - plan->roster->maps), block.partition};
+    plan->size += block.length;
+    plan->has_remote |= block.node != origin->context->self;
+    return 0;
+}
+
+int sfs_plan_partition(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
+                       uint32_t partition, const struct sfs_wait *wait, struct sfs_error *err)
+{
+    start(plan, roster);
+    SFS_AUTO_FREE struct sfs_piece *blocks = sfs_calloc(roster->count, sizeof *blocks, err);
+    SFS_AUTO_FREE uint64_t *lengths = sfs_calloc(roster->count, sizeof *lengths, err);
+    if (!blocks || !lengths)
+        return -1;
+    size_t count = 0;
+    for (size_t i = 0; i < roster->count; i++)
+        if (roster->maps[i].bytes > 0)
+            blocks[count++] = sfs_piece_of(&roster->maps[i], partition);
+    struct sfs_fetcher fetcher;
+    sfs_fetcher_init(&fetcher, origin, NULL);
+    SFS_TRY(sfs_fetch(&fetcher, SFS_BLOCKS_MEASURE, blocks, count, NULL, wait, err));
+    for (size_t i = 0; i < count; i++)
+        lengths[blocks[i].map - roster->maps] = blocks[i].length;
+    for (size_t i = 0; i < roster->count; i++) {
+        struct sfs_piece block = sfs_piece_of(&roster->maps[i], partition);
+        block.length = lengths[i];
+        SFS_TRY(add_segment(plan, origin, block, err));
+    }
+    return 0;
+}
+
+static void destroy_sizes(struct sfs_cached *cached)
+{
+    struct sfs_map_sizes *entry = SFS_CONTAINER(cached, struct sfs_map_sizes, cached);
+    sfs_sizes_free(&entry->sizes);
+    free(entry);
+}
+
+struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_origin *origin, const struct sfs_map_info *map,
+                                        const struct sfs_wait *wait, struct sfs_error *err)
+{
+    struct sfs_cache_key key = {origin->shuffle, map->content, SIZES_PART};
+    struct sfs_cached *cached = sfs_cache_find(origin->context->memory, key);
+    if (cached)
+        return SFS_CONTAINER(cached, struct sfs_map_sizes, cached);
+    struct sfs_map_sizes *entry = sfs_calloc(1, sizeof *entry, err);
+    if (!entry)
+        return NULL;
+    struct sfs_fetcher fetcher;
+    sfs_fetcher_init(&fetcher, origin, NULL);
+    struct sfs_piece piece = sfs_piece_of(map, 0);
+    if (sfs_fetch(&fetcher, SFS_BLOCKS_LIST, &piece, 1, &entry->sizes, wait, err) < 0) {
+        destroy_sizes(&entry->cached);
+        return NULL;
+    }
+    size_t cost = sizeof *entry + entry->sizes.capacity * sizeof *entry->sizes.blocks;
+    entry->cached = (struct sfs_cached){.key = key, .cost = cost, .destroy = destroy_sizes};
+    cached = sfs_cache_insert(origin->context->memory, &entry->cached);
+    return SFS_CONTAINER(cached, struct sfs_map_sizes, cached);
+}
+
+int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
+                    uint32_t first, uint32_t end, const struct sfs_wait *wait,
+                    struct sfs_error *err)
+{
+    start(plan, roster);
+    struct sfs_map_sizes *entry = sfs_map_sizes_get(origin, roster->maps, wait, err);
+    if (!entry)
+        return -1;
+    const struct sfs_sizes *sizes = &entry->sizes;
+    int result = 0;
+    for (size_t i = sfs_sizes_search(sizes, first);
+         result == 0 && i < sizes->count && sizes->blocks[i].partition < end; i++) {
+        struct sfs_piece block = sfs_piece_of(roster->maps, sizes->blocks[i].partition);
+        block.length = sizes->blocks[i].bytes;
+        result = add_segment(plan, origin, block, err);
+    }
+    sfs_cache_release(&entry->cached);
+    return result;
+}
+
+/* The offset must lie past the prefix and within the file. */
+static size_t segment_at(const struct sfs_plan *plan, uint64_t offset)
+{
+    size_t low = 0;
+    for (size_t high = plan->count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+        if (plan->segments[middle].start <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+uint64_t sfs_plan_frame_start(const struct sfs_plan *plan, uint64_t offset)
+{
+    if (offset >= plan->size || offset < plan->prefix.length)
+        return MIN(offset, plan->size);
+    return offset - (offset - plan->segments[segment_at(plan, offset)].start) % SFS_FRAME_SIZE;
+}
+
+int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, char *out,
+                 uint64_t longest, struct sfs_pieces *pieces, struct sfs_error *err)
+{
+    uint64_t at = offset, end = offset + length;
+    if (at < plan->prefix.length) {
+        at = MIN(end, plan->prefix.length);
+        memcpy(out, plan->prefix.bytes + offset, at - offset);
+    }
+    for (size_t index = at < end ? segment_at(plan, at) : 0; at < end;) {
+        const struct sfs_segment *segment = &plan->segments[index];
+        uint64_t segment_end = index + 1 < plan->count ? segment[1].start : plan->size;
+        SFS_TRY(SFS_GROW(pieces->each, pieces->capacity, pieces->count, err));
+        struct sfs_piece *piece = &pieces->each[pieces->count++];
+        *piece = sfs_piece_of(&plan->roster->maps[segment->map], segment->partition);
+        piece->offset = at - segment->start;
+        piece->length = MIN(MIN(end, segment_end) - at, longest - piece->offset % SFS_FRAME_SIZE);
+        piece->out = out + (at - offset);
+        at += piece->length;
+        index += at == segment_end;
+    }
+    return 0;
+}

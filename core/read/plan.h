@@ -1,0 +1,50 @@
+/* Which blocks a virtual file is made of, and where each starts. Immutable once made. */
+#pragma once
+
+#include "read/fetcher.h"
+
+struct sfs_segment {
+    uint64_t start; /* within the file */
+    uint32_t map, partition;
+};
+
+/* Zero-initialise it, and set `prefix` before filling it. */
+struct sfs_plan {
+    struct sfs_buffer prefix; /* a header before the blocks */
+    struct sfs_roster *roster;
+    struct sfs_segment *segments; /* none is empty */
+    size_t count, capacity;
+    uint64_t size;
+    bool has_remote;
+};
+
+void sfs_plan_free(struct sfs_plan *plan);
+
+/* That block of every map. EIO if one that is not known to be empty is lost. */
+int sfs_plan_partition(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
+                       uint32_t partition, const struct sfs_wait *wait, struct sfs_error *err);
+/* Blocks `first` up to but not including `end` of the roster's one map. */
+int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
+                    uint32_t first, uint32_t end, const struct sfs_wait *wait,
+                    struct sfs_error *err);
+
+/* The nearest offset at or before this one where a frame is likely to start. */
+uint64_t sfs_plan_frame_start(const struct sfs_plan *plan, uint64_t offset);
+
+struct sfs_pieces {
+    struct sfs_piece *each;
+    size_t count, capacity;
+};
+
+/* Adds the pieces that put this range of the file at `out`, and copies any of the prefix. */
+int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, char *out,
+                 uint64_t longest, struct sfs_pieces *pieces, struct sfs_error *err);
+
+/* A map's block sizes, through the memory cache. Release them with sfs_cache_release. */
+struct sfs_map_sizes {
+    struct sfs_cached cached;
+    struct sfs_sizes sizes;
+};
+
+struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_origin *origin, const struct sfs_map_info *map,
+                                        const struct sfs_wait *wait, struct sfs_error *err);

@@ -1,0 +1,34 @@
+/* Records move from scanner to writer in batches: each step then runs a tight loop, and a hash
+ * table can fetch its cache lines well ahead of their use. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum { SFS_BATCH_SIZE = 128 };
+
+struct sfs_field {
+    struct sfs_slice value;  /* unquoted and unescaped */
+    struct sfs_slice source; /* as the record spells it */
+};
+
+/* Everything points into the scanned bytes or the batch's own buffers, until the next scan. */
+struct sfs_batch {
+    size_t count;
+    struct sfs_slice records[SFS_BATCH_SIZE]; /* the bytes to store */
+    uint64_t lines[SFS_BATCH_SIZE];           /* where each starts; for binary, its number */
+    uint32_t partitions[SFS_BATCH_SIZE];
+    uint64_t hashes[SFS_BATCH_SIZE]; /* of the key, if `hashed` */
+    struct sfs_slice keys[SFS_BATCH_SIZE];
+    bool hashed;
+
+    size_t columns;
+    struct sfs_field *fields;       /* `columns` for each record, laid out as in sfs_recipe */
+    struct sfs_slice *member_names; /* beside `fields`: the JSON name of a numbered field */
+    bool has_escapes;               /* some values are NULL, and wait to be unescaped */
+    struct sfs_buffer unescaped, encoded_keys;
+};
+
+static inline struct sfs_field *sfs_batch_fields(const struct sfs_batch *batch, size_t record)
+{
+    return batch->fields + record * batch->columns;
+}

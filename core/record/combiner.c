@@ -1,0 +1,229 @@
+#include "record/combiner.h"
+
+#include "base/text.h"
+#include "record/number.h"
+
+static int count_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                     struct sfs_error *err)
+{
+    uint64_t count = 1;
+    if (fold->printed && !sfs_parse_count(input->value, &count))
+        return SFS_FAIL(err, EIO, "a stored count is not a number");
+    *(uint64_t *)state += count;
+    return 0;
+}
+
+static void count_print(const void *state, struct sfs_buffer *out)
+{
+    sfs_small_print((struct sfs_small){*(const int64_t *)state, 0}, out);
+}
+
+struct sum {
+    union {
+        int64_t units; /* of 10^-places, for as long as they fit */
+        struct sfs_wide *wide;
+    };
+    uint8_t places;
+    bool started, is_wide;
+};
+
+static bool rescale(int64_t *units, unsigned from, unsigned to)
+{
+    for (; from < to; from++)
+        if (__builtin_mul_overflow(*units, 10, units))
+            return false;
+    return true;
+}
+
+static inline bool add_small(struct sum *sum, struct sfs_small term)
+{
+    int64_t units = sum->units;
+    uint8_t places = MAX(sum->places, term.places);
+    if (sum->is_wide || !rescale(&units, sum->places, places) ||
+        !rescale(&term.units, term.places, places) ||
+        __builtin_add_overflow(units, term.units, &units))
+        return false;
+    sum->units = units;
+    sum->places = places;
+    sum->started = true;
+    return true;
+}
+
+static int parse_term(struct sfs_slice text, int most_digits, struct sfs_number *term,
+                      struct sfs_error *err)
+{
+    SFS_TRY(sfs_number_parse(text, term, err));
+    if (term->magnitude > most_digits || term->places > SFS_WIDE_DIGITS)
+        return SFS_FAIL(err, EINVAL,
+                        "'%.*s' is out of range: sums take %d digits before the point and %d after",
+                        SFS_EXCERPT(term->text), SFS_TERM_DIGITS, SFS_WIDE_DIGITS);
+    return 0;
+}
+
+static __attribute__((noinline)) int add_wide(struct sfs_fold *fold, struct sum *sum,
+                                              struct sfs_slice text, struct sfs_error *err)
+{
+    struct sfs_number term;
+    SFS_TRY(parse_term(text, fold->printed ? SFS_WIDE_DIGITS : SFS_TERM_DIGITS, &term, err));
+    if (term.absent)
+        return 0;
+    if (!sum->is_wide) {
+        struct sfs_wide *wide = sfs_arena_alloc(fold->arena, sizeof *wide, err);
+        if (!wide)
+            return -1;
+        *wide = (struct sfs_wide){0};
+        sfs_wide_add_small(wide, (struct sfs_small){sum->units, sum->places});
+        sum->wide = wide;
+        sum->is_wide = sum->started = true;
+    }
+    sfs_wide_add(sum->wide, &term);
+    sum->places = (uint8_t)MAX(sum->places, term.places);
+    return 0;
+}
+
+static int sum_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                   struct sfs_error *err)
+{
+    struct sfs_small term;
+    if (sfs_small_parse(input->value, &term) && add_small(state, term))
+        return 0;
+    return add_wide(fold, state, input->value, err);
+}
+
+static void sum_print(const void *state, struct sfs_buffer *out)
+{
+    const struct sum *sum = state;
+    if (sum->is_wide)
+        sfs_wide_print(*sum->wide, sum->places, out);
+    else if (sum->started)
+        sfs_small_print((struct sfs_small){sum->units, sum->places}, out);
+}
+
+static int sum_check(struct sfs_slice value, struct sfs_error *err)
+{
+    struct sfs_number term;
+    return parse_term(value, SFS_TERM_DIGITS, &term, err);
+}
+
+struct text {
+    char *bytes;
+    uint32_t length, capacity;
+};
+
+static struct sfs_slice text_slice(const struct text *text)
+{
+    return (struct sfs_slice){text->bytes, text->length};
+}
+
+static int keep_text(struct sfs_fold *fold, struct text *text, struct sfs_slice value,
+                     struct sfs_error *err)
+{
+    if (value.length > text->capacity) {
+        size_t capacity = roundup(MAX(value.length, text->capacity + text->capacity / 2), 8);
+        if (!(text->bytes = sfs_arena_alloc(fold->arena, capacity, err)))
+            return -1;
+        text->capacity = (uint32_t)capacity;
+    }
+    memcpy(text->bytes, value.bytes, value.length);
+    text->length = (uint32_t)value.length;
+    return 0;
+}
+
+static void text_print(const void *state, struct sfs_buffer *out)
+{
+    sfs_buffer_add(out, text_slice(state));
+}
+
+/* Keeps the winning number as it was spelled; among equals, the first. */
+static int keep_extreme(struct sfs_fold *fold, struct text *kept, const struct sfs_field *input,
+                        int direction, struct sfs_error *err)
+{
+    /* A JSON string keeps its quotes, since not every number is a JSON number. */
+    size_t was_quoted = kept->length > 0 && kept->bytes[0] == '"';
+    struct sfs_slice best_text = {kept->bytes + was_quoted, kept->length - 2 * was_quoted};
+    struct sfs_small small, small_best;
+    if (sfs_small_parse(input->value, &small) && sfs_small_parse(best_text, &small_best) &&
+        small.places == small_best.places && direction * (small.units - small_best.units) <= 0)
+        return 0;
+
+    struct sfs_number number, best;
+    SFS_TRY(sfs_number_parse(input->value, &number, err));
+    SFS_TRY(sfs_number_parse(best_text, &best, err));
+    if (number.absent || (!best.absent && direction * sfs_number_compare(&number, &best) <= 0))
+        return 0;
+    if (fold->recipe->settings.format != SFS_JSONL || input->source.bytes[0] != '"')
+        return keep_text(fold, kept, number.text, err);
+    fold->scratch.length = 0;
+    sfs_buffer_printf(&fold->scratch, "\"%.*s\"", (int)number.text.length, number.text.bytes);
+    SFS_TRY(sfs_buffer_check(&fold->scratch, err));
+    return keep_text(fold, kept, sfs_buffer_slice(&fold->scratch), err);
+}
+
+static int min_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                   struct sfs_error *err)
+{
+    return keep_extreme(fold, state, input, -1, err);
+}
+
+static int max_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                   struct sfs_error *err)
+{
+    return keep_extreme(fold, state, input, 1, err);
+}
+
+static int number_check(struct sfs_slice value, struct sfs_error *err)
+{
+    struct sfs_number number;
+    return sfs_number_parse(value, &number, err);
+}
+
+static int first_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                     struct sfs_error *err)
+{
+    struct text *kept = state;
+    return kept->bytes ? 0 : keep_text(fold, kept, input->value, err);
+}
+
+static int plugin_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                      struct sfs_error *err)
+{
+    struct text *kept = state;
+    if (!kept->bytes)
+        return keep_text(fold, kept, input->value, err);
+    const struct shufflefs_combiner *plugin = fold->recipe->plugin_combiner;
+    struct shufflefs_bytes earlier = {kept->bytes, kept->length};
+    struct shufflefs_bytes later = {input->value.bytes, input->value.length};
+    fold->scratch.length = 0;
+    for (size_t room = earlier.length + later.length;;) {
+        char *out = sfs_buffer_room(&fold->scratch, room);
+        if (!out)
+            return SFS_FAIL_MEMORY(err);
+        ptrdiff_t length = plugin->combine(earlier, later, out, room);
+        if (length <= 0 || (uint64_t)length > fold->recipe->settings.max_record) {
+            errno = length < 0 ? (int)-length : EINVAL;
+            return SFS_FAIL_ERRNO(err, "the combiner %s gave no record within max_record",
+                                  plugin->name);
+        }
+        if ((size_t)length <= room)
+            return keep_text(fold, kept, (struct sfs_slice){out, (size_t)length}, err);
+        room = (size_t)length;
+    }
+}
+
+const struct sfs_combiner sfs_combiner_of_plugin = {
+    "plug-in", SFS_READS_RECORD, sizeof(struct text), plugin_add, text_print, NULL};
+
+const struct sfs_combiner *sfs_combiner_find(struct sfs_slice name)
+{
+    static const struct sfs_combiner built_in[] = {
+        {"count", SFS_READS_NOTHING, sizeof(uint64_t), count_add, count_print, NULL},
+        {"sum", SFS_READS_FIELD, sizeof(struct sum), sum_add, sum_print, sum_check},
+        {"min", SFS_READS_FIELD, sizeof(struct text), min_add, text_print, number_check},
+        {"max", SFS_READS_FIELD, sizeof(struct text), max_add, text_print, number_check},
+        {"first", SFS_READS_RECORD, sizeof(struct text), first_add, text_print, NULL},
+    };
+    for (size_t i = 0; i < SFS_COUNT(built_in); i++)
+        if (sfs_slice_is(name, built_in[i].name))
+            return &built_in[i];
+    return NULL;
+}

@@ -1,0 +1,222 @@
+/* The formats tsv and csv. */
+#include "base/text.h"
+#include "record/marks.h"
+#include "record/scanner.h"
+
+static inline bool is_empty_line(const char *start, const char *newline)
+{
+    return newline == start || (newline == start + 1 && *start == '\r');
+}
+
+static int fail_missing(const struct sfs_scanner *scanner, const struct sfs_wanted *wanted,
+                        uint32_t fields, uint64_t line, struct sfs_error *err)
+{
+    const struct sfs_column *column = &scanner->recipe->columns[wanted->column];
+    sfs_error_set(
+        err, EINVAL,
+        "field %.*s, which %s names, is missing: the record has %u; check %s and delimiter",
+        SFS_EXCERPT(column->spelled), column->setting, fields, column->setting);
+    return sfs_fail_at(scanner->recipe, line, err);
+}
+
+static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
+{
+    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_marks marks = {.values = {'\n', (char)scanner->recipe->settings.delimiter},
+                              .value_count = 2};
+    sfs_marks_start(&marks, data);
+    const struct sfs_wanted *const first_wanted = scanner->wanted, *wanted = first_wanted;
+    const size_t limit = scanner->batch_limit, columns = batch->columns;
+    struct sfs_field *fields = batch->fields;
+    const char *record = data.bytes, *field = record;
+    size_t count = 0;
+    uint64_t line = scanner->line;
+    uint32_t position = 1;
+    for (const char *mark; count < limit && (mark = sfs_marks_next(&marks)); field = mark + 1) {
+        struct sfs_slice value = sfs_slice_between(field, mark);
+        if (*mark != '\n') {
+            if (position++ == wanted->position)
+                wanted = sfs_fill_columns(wanted, fields, value, value);
+            continue;
+        }
+        if (position == wanted->position) {
+            value.length -= value.length > 0 && mark[-1] == '\r';
+            wanted = sfs_fill_columns(wanted, fields, value, value);
+        }
+        if (!is_empty_line(record, mark)) {
+            if (wanted->position != SFS_NO_POSITION)
+                return fail_missing(scanner, wanted, position, line, err);
+            batch->records[count] = sfs_slice_between(record, mark + 1);
+            batch->lines[count++] = line;
+            fields += columns;
+            scanner->field_count = position;
+        }
+        line++;
+        record = mark + 1;
+        position = 1;
+        wanted = first_wanted;
+    }
+    batch->count = count;
+    scanner->line = line;
+    return record - data.bytes;
+}
+
+enum outcome { NEEDS_MORE, FOUND, INVALID };
+
+struct csv {
+    struct sfs_marks marks;
+    char escape;
+    uint64_t line;
+};
+
+/* Finds the quote that closes a field. The value is left NULL if it holds escapes. */
+SFS_MARKS_INLINE const char *find_closing_quote(struct csv *csv, const char *opening,
+                                                struct sfs_slice *value)
+{
+    bool escapes = false;
+    for (const char *mark; (mark = sfs_marks_next(&csv->marks));) {
+        csv->line += *mark == '\n';
+        if (*mark != '"' && *mark != csv->escape)
+            continue;
+        if (mark + 1 == csv->marks.end)
+            return NULL;
+        if (mark[1] == '"' || mark[1] == *mark) {
+            escapes = true;
+            (void)sfs_marks_next(&csv->marks);
+        } else if (*mark == '"') {
+            *value = escapes ? (struct sfs_slice){0} : sfs_slice_between(opening + 1, mark);
+            return mark;
+        }
+    }
+    return NULL;
+}
+
+/* On FOUND, *ending is the delimiter or newline after the field. */
+SFS_MARKS_INLINE enum outcome scan_csv_field(struct csv *csv, const char *start,
+                                             struct sfs_field *field, const char **ending,
+                                             struct sfs_error *err)
+{
+    const char *mark = sfs_marks_next(&csv->marks), *closing = NULL;
+    if (mark == start && *mark == '"') {
+        if (!(closing = find_closing_quote(csv, start, &field->value)))
+            return NEEDS_MORE;
+        mark = sfs_marks_next(&csv->marks);
+    }
+    while (mark && (*mark == '"' || *mark == csv->escape))
+        mark = sfs_marks_next(&csv->marks);
+    if (!mark || (*mark == '\r' && mark + 1 == csv->marks.end))
+        return NEEDS_MORE;
+    field->source = sfs_slice_between(start, mark);
+    if (closing && mark != closing + 1) {
+        sfs_error_set(err, EINVAL,
+                      "'%c' follows a closing quote; check delimiter, or set escape=\\ if quotes "
+                      "are escaped with backslashes",
+                      closing[1]);
+        return INVALID;
+    }
+    if (*mark == '\r' && mark[1] != '\n') {
+        sfs_error_set(err, EINVAL,
+                      "a CR stands outside quotes with no LF after it; format=csv needs LF or "
+                      "CRLF line ends (tr '\\r' '\\n' makes them)");
+        return INVALID;
+    }
+    if (!closing)
+        field->value = field->source;
+    *ending = *mark == '\r' ? sfs_marks_next(&csv->marks) : mark;
+    return FOUND;
+}
+
+static int add_csv_record(struct sfs_scanner *scanner, struct sfs_slice record,
+                          const struct sfs_wanted *wanted, uint32_t fields, struct sfs_error *err)
+{
+    if (wanted->position != SFS_NO_POSITION)
+        return fail_missing(scanner, wanted, fields, scanner->line, err);
+    if (fields > scanner->max_fields) {
+        sfs_error_set(err, EINVAL,
+                      "the record has %u fields and the header %u; check delimiter, remove any "
+                      "title above the header, or set header=false",
+                      fields, scanner->max_fields);
+        return sfs_fail_at(scanner->recipe, scanner->line, err);
+    }
+    struct sfs_batch *batch = &scanner->batch;
+    batch->records[batch->count] = record;
+    batch->lines[batch->count++] = scanner->line;
+    scanner->field_count = fields;
+    return 0;
+}
+
+static ssize_t scan_csv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
+{
+    struct sfs_batch *batch = &scanner->batch;
+    const struct sfs_settings *settings = &scanner->recipe->settings;
+    char delimiter = (char)settings->delimiter, escape = (char)(settings->escape ?: '"');
+    struct csv csv = {.marks = {.values = {'\n', '\r', '"', delimiter, escape}, .value_count = 5},
+                      .escape = escape,
+                      .line = scanner->line};
+    sfs_marks_start(&csv.marks, data);
+    const struct sfs_wanted *wanted = scanner->wanted;
+    const char *record = data.bytes, *start = record, *ending = NULL;
+    for (uint32_t position = 1; batch->count < scanner->batch_limit; start = ending + 1) {
+        struct sfs_field field = {0};
+        enum outcome outcome = scan_csv_field(&csv, start, &field, &ending, err);
+        if (outcome == INVALID)
+            return sfs_fail_at(scanner->recipe, csv.line, err);
+        if (outcome == NEEDS_MORE)
+            break;
+        if (position == wanted->position) {
+            batch->has_escapes |= !field.value.bytes;
+            wanted = sfs_fill_columns(wanted, sfs_batch_fields(batch, batch->count), field.value,
+                                      field.source);
+        }
+        if (*ending != '\n') {
+            position++;
+            continue;
+        }
+        if (!is_empty_line(record, ending))
+            SFS_TRY(add_csv_record(scanner, sfs_slice_between(record, ending + 1), wanted, position,
+                                   err));
+        scanner->line = ++csv.line;
+        record = ending + 1;
+        position = 1;
+        wanted = scanner->wanted;
+    }
+    return record - data.bytes;
+}
+
+static size_t unescape_csv(const struct sfs_recipe *recipe, struct sfs_slice source, char *out)
+{
+    char escape = (char)(recipe->settings.escape ?: '"');
+    size_t length = 0;
+    for (const char *at = source.bytes + 1; at < source.bytes + source.length - 1; at++) {
+        if ((*at == '"' || *at == escape) && (at[1] == '"' || at[1] == *at))
+            at++;
+        out[length++] = *at;
+    }
+    return length;
+}
+
+static void put_label(const struct sfs_recipe *recipe, const struct sfs_batch *batch, size_t record,
+                      struct sfs_buffer *out)
+{
+    const struct sfs_field *fields = sfs_batch_fields(batch, record);
+    for (size_t i = 0; i < recipe->key_count; i++) {
+        if (i > 0)
+            sfs_buffer_put(out, (char)recipe->settings.delimiter);
+        sfs_buffer_add(out, fields[i].source);
+    }
+}
+
+static void put_combined(const struct sfs_recipe *recipe, struct sfs_slice label,
+                         const struct sfs_slice *values, struct sfs_buffer *out)
+{
+    sfs_buffer_add(out, label);
+    for (size_t i = 0; i < recipe->aggregate_count; i++) {
+        sfs_buffer_put(out, (char)recipe->settings.delimiter);
+        sfs_buffer_add(out, values[i]);
+    }
+    sfs_buffer_put(out, '\n');
+}
+
+const struct sfs_format sfs_format_tsv = {"tsv", true, scan_tsv, NULL, put_label, put_combined};
+const struct sfs_format sfs_format_csv = {"csv",        true,      scan_csv,
+                                          unescape_csv, put_label, put_combined};

@@ -1,0 +1,181 @@
+#include "record/number.h"
+
+#include "base/text.h"
+
+enum { LARGEST_MAGNITUDE = 32000, LIMB_DIGITS = 18 };
+#define LIMB_BASE INT64_C(1000000000000000000)
+
+static const char *skip_digits(const char *at, const char *end)
+{
+    while (at < end && *at >= '0' && *at <= '9')
+        at++;
+    return at;
+}
+
+static bool parse_exponent(const char *at, const char *end, int64_t *exponent)
+{
+    *exponent = 0;
+    if (at == end)
+        return true;
+    if (*at != 'e' && *at != 'E')
+        return false;
+    bool negative = ++at < end && *at == '-';
+    at += at < end && (*at == '-' || *at == '+');
+    if (at == end || skip_digits(at, end) != end)
+        return false;
+    for (; at < end; at++)
+        *exponent = MIN(*exponent * 10 + (*at - '0'), INT32_MAX);
+    *exponent = negative ? -*exponent : *exponent;
+    return true;
+}
+
+int sfs_number_parse(struct sfs_slice text, struct sfs_number *number, struct sfs_error *err)
+{
+    text = sfs_trim(text);
+    *number =
+        (struct sfs_number){.text = text, .absent = text.length == 0 || sfs_slice_is(text, "null")};
+    if (number->absent)
+        return 0;
+    const char *end = text.bytes + text.length;
+    const char *first = text.bytes + (text.bytes[0] == '-' || text.bytes[0] == '+');
+    const char *point = skip_digits(first, end);
+    bool has_point = point < end && *point == '.';
+    const char *last = has_point ? skip_digits(point + 1, end) : point;
+    int64_t exponent;
+    if (last - first == has_point || !parse_exponent(last, end, &exponent))
+        return SFS_FAIL(err, EINVAL, "'%.*s' is not a number", SFS_EXCERPT(text));
+
+    int64_t places = MAX(last - point - has_point - exponent, 0);
+    while (first < last && (*first == '0' || *first == '.'))
+        first++;
+    while (first < last && (last[-1] == '0' || last[-1] == '.'))
+        last--;
+    int64_t magnitude = first == last ? 0 : point - first + (first > point) + exponent;
+    if (llabs(magnitude) > LARGEST_MAGNITUDE)
+        return SFS_FAIL(err, EINVAL, "the exponent of '%.*s' is beyond %d", SFS_EXCERPT(text),
+                        LARGEST_MAGNITUDE);
+    number->negative = text.bytes[0] == '-' && first < last;
+    number->digits = sfs_slice_between(first, last);
+    number->magnitude = (int32_t)magnitude;
+    number->places = (int32_t)MIN(places, INT32_MAX);
+    return 0;
+}
+
+/* Takes the next digit off; -1 after the last. */
+static int next_digit(struct sfs_slice *digits)
+{
+    if (digits->length == 0)
+        return -1;
+    size_t skipped = digits->bytes[0] == '.';
+    int digit = digits->bytes[skipped] - '0';
+    *digits = sfs_slice_after(*digits, skipped + 1);
+    return digit;
+}
+
+static int sign_of(const struct sfs_number *number)
+{
+    return number->negative ? -1 : number->digits.length > 0;
+}
+
+int sfs_number_compare(const struct sfs_number *a, const struct sfs_number *b)
+{
+    int sign = sign_of(a);
+    if (sign != sign_of(b))
+        return sign - sign_of(b);
+    if (a->magnitude != b->magnitude)
+        return sign * (a->magnitude - b->magnitude);
+    for (struct sfs_slice left = a->digits, right = b->digits; left.length || right.length;) {
+        int difference = next_digit(&left) - next_digit(&right);
+        if (difference)
+            return sign * difference;
+    }
+    return 0;
+}
+
+void sfs_number_encode(const struct sfs_number *number, struct sfs_buffer *out)
+{
+    sfs_buffer_put(out, (char)(number->absent ? 0 : 2 + sign_of(number)));
+    if (number->digits.length == 0)
+        return;
+    unsigned flip = number->negative ? 0xff : 0, biased = (unsigned)(number->magnitude + 0x8000);
+    sfs_buffer_put(out, (char)((biased >> 8) ^ flip));
+    sfs_buffer_put(out, (char)(biased ^ flip));
+    /* Two digits a byte, each plus one, so that a zero half ends them. */
+    struct sfs_slice digits = number->digits;
+    for (int low = 1; low > 0;) {
+        int high = next_digit(&digits) + 1;
+        low = next_digit(&digits) + 1;
+        sfs_buffer_put(out, (char)((unsigned)(high << 4 | low) ^ flip));
+    }
+}
+
+void sfs_small_print(struct sfs_small small, struct sfs_buffer *out)
+{
+    char text[UINT8_MAX + 8], *at = text + sizeof text;
+    uint64_t rest = small.units < 0 ? -(uint64_t)small.units : (uint64_t)small.units;
+    for (unsigned done = 0; rest > 0 || done <= small.places; done++, rest /= 10) {
+        if (done == small.places && done > 0)
+            *--at = '.';
+        *--at = (char)('0' + rest % 10);
+    }
+    if (small.units < 0)
+        *--at = '-';
+    sfs_buffer_add(out, sfs_slice_between(at, text + sizeof text));
+}
+
+static void add_digit(struct sfs_wide *sum, int64_t digit, int power)
+{
+    int place = power + SFS_WIDE_DIGITS;
+    for (int i = place % LIMB_DIGITS; i > 0; i--)
+        digit *= 10;
+    sum->limbs[place / LIMB_DIGITS] += digit;
+}
+
+static void carry_over(struct sfs_wide *sum)
+{
+    for (int i = 0; i + 1 < SFS_WIDE_LIMBS; i++) {
+        sum->limbs[i + 1] += sum->limbs[i] / LIMB_BASE;
+        sum->limbs[i] %= LIMB_BASE;
+    }
+}
+
+void sfs_wide_add(struct sfs_wide *sum, const struct sfs_number *number)
+{
+    struct sfs_slice digits = number->digits;
+    for (int power = number->magnitude - 1; digits.length > 0; power--)
+        add_digit(sum, (int64_t)sign_of(number) * next_digit(&digits), power);
+    carry_over(sum);
+}
+
+void sfs_wide_add_small(struct sfs_wide *sum, struct sfs_small small)
+{
+    for (int power = -small.places; small.units != 0; power++, small.units /= 10)
+        add_digit(sum, small.units % 10, power);
+    carry_over(sum);
+}
+
+void sfs_wide_print(struct sfs_wide sum, unsigned places, struct sfs_buffer *out)
+{
+    int top = SFS_WIDE_LIMBS - 1;
+    while (top > 0 && sum.limbs[top] == 0)
+        top--;
+    bool negative = sum.limbs[top] < 0;
+    char digits[2 * SFS_WIDE_DIGITS], *at = digits + sizeof digits;
+    bool borrowed = false;
+    for (int i = 0; i < SFS_WIDE_LIMBS; i++) {
+        int64_t limb = (negative ? -sum.limbs[i] : sum.limbs[i]) - borrowed;
+        borrowed = limb < 0;
+        limb += borrowed ? LIMB_BASE : 0;
+        for (int digit = 0; digit < LIMB_DIGITS; digit++, limb /= 10)
+            *--at = (char)('0' + limb % 10);
+    }
+    const char *point = digits + SFS_WIDE_DIGITS;
+    while (at + 1 < point && *at == '0')
+        at++;
+    if (negative)
+        sfs_buffer_put(out, '-');
+    sfs_buffer_add(out, sfs_slice_between(at, point));
+    if (places > 0)
+        sfs_buffer_put(out, '.');
+    sfs_buffer_append(out, point, places);
+}

@@ -1,0 +1,162 @@
+#include "record/scanner.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+struct sfs_scanner *sfs_scanner_new(const struct sfs_recipe *recipe, size_t columns,
+                                    size_t batch_limit, struct sfs_error *err)
+{
+    SFS_AUTO_SCANNER struct sfs_scanner *scanner = sfs_calloc(1, sizeof *scanner, err);
+    if (!scanner)
+        return NULL;
+    scanner->recipe = recipe;
+    scanner->batch_limit = batch_limit;
+    scanner->max_record = UINT32_MAX;
+    scanner->max_fields = UINT32_MAX;
+    scanner->line = 1;
+    struct sfs_batch *batch = &scanner->batch;
+    batch->columns = columns;
+    if (!(scanner->wanted = sfs_calloc(columns + 1, sizeof *scanner->wanted, err)) ||
+        !(batch->fields = sfs_calloc(columns * batch_limit, sizeof *batch->fields, err)) ||
+        !(batch->member_names = sfs_calloc(columns * batch_limit, sizeof(struct sfs_slice), err)))
+        return NULL;
+    scanner->wanted[0].position = SFS_NO_POSITION;
+    return SFS_TAKE(scanner);
+}
+
+void sfs_scanner_free(struct sfs_scanner *scanner)
+{
+    if (!scanner)
+        return;
+    sfs_buffer_free(&scanner->batch.unescaped);
+    sfs_buffer_free(&scanner->batch.encoded_keys);
+    free(scanner->batch.fields);
+    free(scanner->batch.member_names);
+    free(scanner->wanted);
+    free(scanner);
+}
+
+static int by_position(const void *a, const void *b)
+{
+    const struct sfs_wanted *left = a, *right = b;
+    return (left->position > right->position) - (left->position < right->position);
+}
+
+static bool keyed_by_whole_record(const struct sfs_recipe *recipe)
+{
+    return !recipe->columns[0].by_name && recipe->columns[0].number == 0;
+}
+
+void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const uint32_t *positions)
+{
+    const struct sfs_recipe *recipe = scanner->recipe;
+    size_t count = 0;
+    scanner->shape = shape;
+    for (uint32_t i = 0; i < recipe->column_count; i++) {
+        const struct sfs_column *column = &recipe->columns[i];
+        if (shape == SFS_SHAPE_COMBINED) {
+            if (i < recipe->key_count + recipe->aggregate_count)
+                scanner->wanted[count++] = (struct sfs_wanted){i + 1, i};
+        } else if (column->by_name && !positions) {
+            scanner->named_columns |= UINT64_C(1) << i;
+        } else if (column->by_name || column->number > 0) {
+            scanner->wanted[count++] =
+                (struct sfs_wanted){column->by_name ? positions[i] : column->number, i};
+        } else if (column->spelled.bytes) {
+            scanner->whole_columns |= UINT64_C(1) << i;
+        }
+    }
+    qsort(scanner->wanted, count, sizeof *scanner->wanted, by_position);
+    scanner->wanted[count].position = SFS_NO_POSITION;
+}
+
+int sfs_fail_at(const struct sfs_recipe *recipe, uint64_t line, struct sfs_error *err)
+{
+    return SFS_FAIL_WITHIN(err, "%s %" PRIu64, recipe->format->text ? "line" : "record", line);
+}
+
+int sfs_scanner_fail_too_long(const struct sfs_scanner *scanner, uint64_t line,
+                              struct sfs_error *err)
+{
+    sfs_error_set(err, EINVAL, "the record is longer than max_record=%" PRIu64 "%s",
+                  scanner->max_record,
+                  scanner->recipe->settings.format == SFS_CSV ? ", or a quote is not closed" : "");
+    return sfs_fail_at(scanner->recipe, line, err);
+}
+
+static int unescape_values(struct sfs_scanner *scanner, struct sfs_error *err)
+{
+    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_field *end = sfs_batch_fields(batch, batch->count);
+    size_t needed = 0;
+    for (const struct sfs_field *field = batch->fields; field < end; field++)
+        needed += field->value.bytes ? 0 : field->source.length;
+    char *out = sfs_buffer_room(&batch->unescaped, needed);
+    if (!out)
+        return SFS_FAIL_MEMORY(err);
+    for (struct sfs_field *field = batch->fields; field < end; field++)
+        if (!field->value.bytes && field->source.bytes) {
+            field->value = (struct sfs_slice){
+                out, scanner->recipe->format->unescape(scanner->recipe, field->source, out)};
+            out += field->value.length;
+        }
+    return 0;
+}
+
+static void fill_whole_columns(struct sfs_scanner *scanner)
+{
+    const struct sfs_recipe *recipe = scanner->recipe;
+    struct sfs_batch *batch = &scanner->batch;
+    for (size_t i = 0; i < batch->count; i++) {
+        struct sfs_slice whole = batch->records[i];
+        if (recipe->format->text)
+            whole = sfs_line_content(whole);
+        if (recipe->settings.format == SFS_JSONL)
+            whole = sfs_trim(whole);
+        for (uint64_t bits = scanner->whole_columns; bits; bits &= bits - 1)
+            sfs_batch_fields(batch, i)[__builtin_ctzll(bits)] = (struct sfs_field){whole, whole};
+    }
+}
+
+/* Under key=0 a combined record's key is a whole input record, delimiters and all, so the
+ * aggregates are counted from the end. */
+static void regroup_whole_keys(struct sfs_scanner *scanner)
+{
+    const struct sfs_recipe *recipe = scanner->recipe;
+    struct sfs_batch *batch = &scanner->batch;
+    for (size_t i = 0; i < batch->count; i++) {
+        struct sfs_field *fields = sfs_batch_fields(batch, i);
+        struct sfs_slice key = fields[0].source;
+        if (sfs_settings_delimited(&recipe->settings)) {
+            key = sfs_line_content(batch->records[i]);
+            for (size_t column = recipe->aggregate_count; column > 0; column--) {
+                const char *cut = memrchr(key.bytes, (int)recipe->settings.delimiter, key.length);
+                struct sfs_slice value = sfs_slice_between(cut + 1, key.bytes + key.length);
+                fields[column] = (struct sfs_field){value, value};
+                key = sfs_slice_between(key.bytes, cut);
+            }
+        }
+        fields[0] = (struct sfs_field){key, key};
+    }
+}
+
+ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
+{
+    struct sfs_batch *batch = &scanner->batch;
+    batch->count = 0;
+    batch->hashed = batch->has_escapes = false;
+    ssize_t used = scanner->recipe->format->scan(scanner, data, err);
+    SFS_TRY(used);
+    if ((uint64_t)used > scanner->max_record && scanner->recipe->format->text)
+        for (size_t i = 0; i < batch->count; i++)
+            if (sfs_line_content(batch->records[i]).length > scanner->max_record)
+                return sfs_scanner_fail_too_long(scanner, batch->lines[i], err);
+    if (scanner->whole_columns)
+        fill_whole_columns(scanner);
+    if (batch->has_escapes)
+        SFS_TRY(unescape_values(scanner, err));
+    if (scanner->shape == SFS_SHAPE_COMBINED && keyed_by_whole_record(scanner->recipe))
+        regroup_whole_keys(scanner);
+    return used;
+}

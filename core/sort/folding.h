@@ -1,0 +1,32 @@
+/* Folds records into the states of a recipe's combiners, and prints those as a record. */
+#pragma once
+
+#include "record/combiner.h"
+#include "sort/entry.h"
+
+struct sfs_folding {
+    struct sfs_fold fold;
+    struct sfs_arena overflow;
+    size_t state_size; /* of all combiners together */
+    struct sfs_buffer values, record;
+};
+
+void sfs_folding_init(struct sfs_folding *folding, const struct sfs_recipe *recipe,
+                      struct sfs_claim *claim);
+void sfs_folding_free(struct sfs_folding *folding);
+
+/* Folds record i of the batch into states[i]. */
+int sfs_folding_add(struct sfs_folding *folding, const struct sfs_batch *batch, char *const *states,
+                    struct sfs_error *err);
+/* *record is valid until the next call. */
+int sfs_folding_print(struct sfs_folding *folding, const char *states, struct sfs_slice label,
+                      struct sfs_slice *record, struct sfs_error *err);
+
+/* Sits between a merge of runs and its sink, and makes one record of those with the same key. */
+struct sfs_refolder;
+
+struct sfs_refolder *sfs_refolder_new(const struct sfs_recipe *recipe, struct sfs_claim *claim,
+                                      sfs_entry_fn *emit, void *context, struct sfs_error *err);
+void sfs_refolder_free(struct sfs_refolder *refolder);
+sfs_entry_fn sfs_refolder_add;
+int sfs_refolder_finish(struct sfs_refolder *refolder, struct sfs_error *err);

@@ -1,0 +1,231 @@
+/* Open addressing over 8-byte slots, each 32 bits of hash and a 32-bit place in the arena. A
+ * batch goes through three loops, so that the cache misses of all its records overlap: fetch
+ * their slots, fetch the groups that those name, then compare keys. */
+#include "sort/groups.h"
+
+#include "base/hash.h"
+#include "record/format.h"
+#include "sort/folding.h"
+
+enum {
+    FIRST_BITS = 12,
+    OFFSET_BITS = 18, /* of a place, in units of 8 bytes; the rest count chunks from 1 */
+    MOST_CHUNKS = (1 << (32 - OFFSET_BITS)) - SFS_BATCH_SIZE - 1,
+    MOST_BITS = 30,
+};
+_Static_assert(SFS_ARENA_CHUNK_LIMIT <= (size_t)8 << OFFSET_BITS, "every offset has a place");
+
+/* Marks a group whose label is its key, which is then stored once. */
+#define LABEL_IS_KEY 0
+
+struct slot {
+    uint32_t hash, place; /* place is 0 in a free slot */
+};
+
+struct sfs_groups {
+    const struct sfs_recipe *recipe;
+    struct sfs_arena *arena;
+    struct sfs_folding folding;
+    struct slot *slots;
+    int bits;
+    size_t count;
+    struct sfs_buffer label;
+};
+
+struct sfs_groups *sfs_groups_new(const struct sfs_recipe *recipe, struct sfs_arena *arena,
+                                  struct sfs_error *err)
+{
+    struct sfs_groups *groups = sfs_calloc(1, sizeof *groups, err);
+    if (groups) {
+        groups->recipe = recipe;
+        groups->arena = arena;
+        sfs_folding_init(&groups->folding, recipe, arena->claim);
+    }
+    return groups;
+}
+
+void sfs_groups_drop_table(struct sfs_groups *groups)
+{
+    sfs_claim_free(groups->arena->claim, SFS_TAKE(groups->slots),
+                   sizeof(struct slot) << groups->bits);
+    groups->bits = 0;
+}
+
+void sfs_groups_clear(struct sfs_groups *groups)
+{
+    sfs_groups_drop_table(groups);
+    sfs_arena_clear(&groups->folding.overflow);
+    groups->count = 0;
+}
+
+void sfs_groups_free(struct sfs_groups *groups)
+{
+    if (!groups)
+        return;
+    sfs_groups_drop_table(groups);
+    sfs_folding_free(&groups->folding);
+    sfs_buffer_free(&groups->label);
+    free(groups);
+}
+
+size_t sfs_groups_lead(const struct sfs_groups *groups)
+{
+    return groups->folding.state_size;
+}
+
+size_t sfs_groups_count(const struct sfs_groups *groups)
+{
+    return groups->count;
+}
+
+bool sfs_groups_over(const struct sfs_groups *groups)
+{
+    return groups->folding.overflow.over;
+}
+
+/* The top bits choose the slot, so growing walks both tables from start to end. */
+static void rehash(const struct sfs_groups *groups, struct slot *slots, int bits)
+{
+    size_t mask = ((size_t)1 << bits) - 1;
+    memset(slots, 0, sizeof *slots << bits);
+    for (size_t i = 0; groups->slots && i < (size_t)1 << groups->bits; i++) {
+        if (!groups->slots[i].place)
+            continue;
+        size_t at = groups->slots[i].hash >> (32 - bits);
+        while (slots[at].place)
+            at = (at + 1) & mask;
+        slots[at] = groups->slots[i];
+    }
+}
+
+int sfs_groups_make_room(struct sfs_groups *groups, struct sfs_error *err)
+{
+    if (groups->arena->count >= MOST_CHUNKS)
+        return 0;
+    if (groups->slots && 2 * (groups->count + SFS_BATCH_SIZE) <= (size_t)1 << groups->bits)
+        return 1;
+    struct sfs_claim *claim = groups->arena->claim;
+    int bits = groups->slots ? groups->bits + 1 : FIRST_BITS;
+    size_t size = sizeof(struct slot) << bits;
+    if (!groups->slots)
+        sfs_claim_force(claim, size);
+    else if (bits > MOST_BITS || !sfs_claim_try(claim, size))
+        return 0;
+    struct slot *slots = sfs_pages_alloc(claim->budget, size, err);
+    if (!slots) {
+        sfs_claim_return(claim, size);
+        return -1;
+    }
+    rehash(groups, slots, bits);
+    sfs_groups_drop_table(groups);
+    groups->slots = slots;
+    groups->bits = bits;
+    return 1;
+}
+
+static inline char *group_at(const struct sfs_groups *groups, uint32_t place)
+{
+    return groups->arena->chunks[(place >> OFFSET_BITS) - 1].bytes +
+           (size_t)(place & ((1U << OFFSET_BITS) - 1)) * 8;
+}
+
+static char *add_group(struct sfs_groups *groups, const struct sfs_batch *batch, size_t record,
+                       struct slot *slot, struct sfs_error *err)
+{
+    const struct sfs_recipe *recipe = groups->recipe;
+    struct sfs_slice key = batch->keys[record], label = {"", LABEL_IS_KEY};
+    bool spelled_as_key = recipe->settings.format != SFS_JSONL &&
+                          key.bytes == sfs_batch_fields(batch, record)->source.bytes;
+    if (recipe->aggregate_count > 0 && !spelled_as_key) {
+        /* A leading byte tells an empty label from LABEL_IS_KEY. */
+        groups->label.length = 0;
+        sfs_buffer_put(&groups->label, ' ');
+        recipe->format->put_label(recipe, batch, record, &groups->label);
+        if (sfs_buffer_check(&groups->label, err) < 0)
+            return NULL;
+        label = sfs_buffer_slice(&groups->label);
+    }
+    struct sfs_arena *arena = groups->arena;
+    size_t lead = groups->folding.state_size;
+    char *group =
+        sfs_arena_alloc(arena, lead + sizeof(struct sfs_entry) + key.length + label.length, err);
+    if (!group)
+        return NULL;
+    memset(group, 0, lead);
+    sfs_entry_fill((void *)(group + lead), batch->partitions[record], key, label);
+    size_t offset = (size_t)(group - arena->chunks[arena->count - 1].bytes);
+    *slot = (struct slot){(uint32_t)(batch->hashes[record] >> 32),
+                          (uint32_t)(arena->count << OFFSET_BITS | offset / 8)};
+    groups->count++;
+    return group;
+}
+
+/* Short keys are the common case, and two overlapping words cover them without a call. */
+static inline bool same_bytes(const char *a, const char *b, size_t length)
+{
+    if (length - 8 <= 8)
+        return ((sfs_load_le64(a) ^ sfs_load_le64(b)) |
+                (sfs_load_le64(a + length - 8) ^ sfs_load_le64(b + length - 8))) == 0;
+    return memcmp(a, b, length) == 0;
+}
+
+static inline char *find_or_add(struct sfs_groups *groups, const struct sfs_batch *batch,
+                                size_t record, size_t at, struct sfs_error *err)
+{
+    uint32_t hash = (uint32_t)(batch->hashes[record] >> 32);
+    struct sfs_slice key = batch->keys[record];
+    for (size_t mask = ((size_t)1 << groups->bits) - 1;; at = (at + 1) & mask) {
+        struct slot *slot = &groups->slots[at];
+        if (!slot->place)
+            return add_group(groups, batch, record, slot, err);
+        if (slot->hash != hash)
+            continue;
+        char *group = group_at(groups, slot->place);
+        const struct sfs_entry *entry = (const void *)(group + groups->folding.state_size);
+        if (entry->key_length == key.length && entry->partition == batch->partitions[record] &&
+            same_bytes(entry->bytes, key.bytes, key.length))
+            return group;
+    }
+}
+
+int sfs_groups_add(struct sfs_groups *groups, struct sfs_batch *batch, bool combined,
+                   struct sfs_error *err)
+{
+    const size_t count = batch->count, mask = ((size_t)1 << groups->bits) - 1;
+    const struct slot *slots = groups->slots;
+    const int shift = 64 - groups->bits;
+    for (size_t i = 0; !batch->hashed && i < count; i++)
+        batch->hashes[i] =
+            sfs_hash(batch->keys[i].bytes, batch->keys[i].length) + sfs_mix(batch->partitions[i]);
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&slots[batch->hashes[i] >> shift]);
+
+    size_t candidates[SFS_BATCH_SIZE];
+    for (size_t i = 0; i < count; i++) {
+        size_t at = batch->hashes[i] >> shift;
+        while (slots[at].place && slots[at].hash != batch->hashes[i] >> 32)
+            at = (at + 1) & mask;
+        candidates[i] = at;
+        if (slots[at].place) {
+            const char *group = group_at(groups, slots[at].place);
+            __builtin_prefetch(group);
+            __builtin_prefetch(group + groups->folding.state_size + 24);
+        }
+    }
+    char *states[SFS_BATCH_SIZE];
+    for (size_t i = 0; i < count; i++)
+        if (!(states[i] = find_or_add(groups, batch, i, candidates[i], err)))
+            return -1;
+    groups->folding.fold.printed = combined;
+    return sfs_folding_add(&groups->folding, batch, states, err);
+}
+
+int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry,
+                     struct sfs_slice *record, struct sfs_error *err)
+{
+    struct sfs_slice label = entry->body_length == LABEL_IS_KEY
+                                 ? sfs_entry_key(entry)
+                                 : sfs_slice_after(sfs_entry_body(entry), 1);
+    return sfs_folding_print(&groups->folding, (const char *)entry - groups->folding.state_size,
+                             label, record, err);
+}

@@ -1,0 +1,302 @@
+#include "store/blocks.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/pool.h"
+#include "codec/codec.h"
+#include "store/holdings.h"
+#include "store/paths.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+/* Stored bytes read at once: several frames, yet few enough to stay in the processor's cache. */
+#define READ_SIZE (192 * SFS_KIB)
+_Static_assert(READ_SIZE >= SFS_MAX_STORED_FRAME, "any frame fits");
+
+struct descriptor {
+    struct sfs_cached cached;
+    int fd;
+    struct sfs_path path;
+};
+
+bool sfs_is_damage(const struct sfs_error *err)
+{
+    return err->code == EIO || err->code == ENOENT || err->code == EFBIG || err->code == EISDIR ||
+           err->code == EBADMSG || err->code == EUCLEAN;
+}
+
+static int blame(struct sfs_store *store, uint64_t shuffle, uint64_t attempt, struct sfs_error *err)
+{
+    struct sfs_holding holding;
+    if (!sfs_is_damage(err))
+        return -1;
+    if (!sfs_holding_find(store, attempt, &holding) || holding.shuffle != shuffle)
+        return SFS_FAIL(err, ESTALE, "the store does not hold attempt %" PRIu64, attempt);
+    err->code = EIO;
+    if (sfs_holding_mark_damaged(store, attempt)) {
+        sfs_log("attempt %" PRIu64 " is damaged: %s", attempt, err->message);
+        if (store->options.on_damage)
+            store->options.on_damage(store->options.context, shuffle, attempt);
+    }
+    return -1;
+}
+
+int sfs_store_read_side_file(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                             struct sfs_side_file *side, struct sfs_error *err)
+{
+    struct sfs_path path = sfs_path_of_map(shuffle, attempt, "meta");
+    SFS_AUTO_BUFFER struct sfs_buffer file = {0};
+    SFS_TRY(sfs_read_file(store->shuffles_fd, path.text, 4 * SFS_GIB, &file, err));
+    if (sfs_side_file_decode(sfs_buffer_slice(&file), side, err) < 0)
+        return SFS_FAIL_WITHIN(err, "%s", path.text);
+    if (side->shuffle != shuffle || side->attempt != attempt)
+        return SFS_FAIL(err, EIO, "%s describes another map", path.text);
+    return 0;
+}
+
+int sfs_store_check_index(struct sfs_store *store, const struct sfs_side_file *side,
+                          struct sfs_error *err)
+{
+    if (side->layout != SFS_LAYOUT_JOINED)
+        return 0;
+    struct sfs_path path = sfs_path_of_map(side->shuffle, side->attempt, "index");
+    SFS_AUTO_BUFFER struct sfs_buffer index = {0};
+    SFS_TRY(sfs_read_file(store->shuffles_fd, path.text, 8 * (side->partitions + 1), &index, err));
+    if (sfs_hash(index.bytes, index.length) != side->index_hash)
+        return SFS_FAIL(err, EIO, "%s does not match its checksum", path.text);
+    return 0;
+}
+
+int sfs_store_check_length(struct sfs_store *store, const struct sfs_side_file *side,
+                           const struct sfs_frame *last, struct sfs_error *err)
+{
+    struct sfs_path path = sfs_path_of_block(side, last->partition);
+    struct stat status;
+    if (fstatat(store->shuffles_fd, path.text, &status, 0) < 0)
+        return SFS_FAIL_ERRNO(err, "cannot examine %s", path.text);
+    uint64_t size = (uint64_t)status.st_size, end = last->stored_offset + last->stored_length;
+    if (size < end || (size > end && side->layout != SFS_LAYOUT_CONSOLIDATED))
+        return SFS_FAIL(err, EIO, "%s has %" PRIu64 " bytes instead of %" PRIu64, path.text, size,
+                        end);
+    return 0;
+}
+
+static void destroy_table(struct sfs_cached *cached)
+{
+    struct sfs_table *table = SFS_CONTAINER(cached, struct sfs_table, cached);
+    sfs_side_file_free(&table->side);
+    free(table);
+}
+
+static int load_table(struct sfs_store *store, struct sfs_table *table, struct sfs_error *err)
+{
+    struct sfs_side_file *side = &table->side;
+    struct sfs_cache_key key = table->cached.key;
+    SFS_TRY(sfs_store_read_side_file(store, key.owner, key.item, side, err));
+    SFS_TRY(sfs_store_check_index(store, side, err));
+    if (side->layout == SFS_LAYOUT_JOINED && side->frame_count > 0)
+        SFS_TRY(sfs_store_check_length(store, side, &side->frames[side->frame_count - 1], err));
+    table->cached.cost = sizeof *table + side->frame_count * sizeof *side->frames;
+    return 0;
+}
+
+struct sfs_table *sfs_table_get(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                                struct sfs_error *err)
+{
+    struct sfs_cache_key key = {shuffle, attempt, SFS_TABLE_PART};
+    struct sfs_cached *cached = sfs_cache_find(store->options.memory, key);
+    if (cached)
+        return SFS_CONTAINER(cached, struct sfs_table, cached);
+    struct sfs_table *table = sfs_calloc(1, sizeof *table, err);
+    if (!table)
+        return NULL;
+    table->cached = (struct sfs_cached){.key = key, .destroy = destroy_table};
+    if (load_table(store, table, err) < 0) {
+        destroy_table(&table->cached);
+        (void)blame(store, shuffle, attempt, err);
+        return NULL;
+    }
+    cached = sfs_cache_insert(store->options.memory, &table->cached);
+    return SFS_CONTAINER(cached, struct sfs_table, cached);
+}
+
+void sfs_table_release(struct sfs_table *table)
+{
+    sfs_cache_release(&table->cached);
+}
+
+static void destroy_descriptor(struct sfs_cached *cached)
+{
+    struct descriptor *descriptor = SFS_CONTAINER(cached, struct descriptor, cached);
+    sfs_scope_close(&descriptor->fd);
+    free(descriptor);
+}
+
+static struct descriptor *get_descriptor(struct sfs_store *store, const struct sfs_side_file *side,
+                                         uint32_t partition, struct sfs_error *err)
+{
+    struct sfs_cache_key key = {side->shuffle, side->group ?: side->attempt,
+                                side->layout == SFS_LAYOUT_JOINED ? 0 : partition};
+    struct sfs_cached *cached = sfs_cache_find(store->descriptors, key);
+    if (cached)
+        return SFS_CONTAINER(cached, struct descriptor, cached);
+    struct descriptor *descriptor = sfs_calloc(1, sizeof *descriptor, err);
+    if (!descriptor)
+        return NULL;
+    descriptor->cached = (struct sfs_cached){.key = key, .cost = 1, .destroy = destroy_descriptor};
+    descriptor->path = sfs_path_of_block(side, partition);
+    descriptor->fd = sfs_open(store->shuffles_fd, descriptor->path.text, O_RDONLY, err);
+    if (descriptor->fd < 0) {
+        free(descriptor);
+        return NULL;
+    }
+    cached = sfs_cache_insert(store->descriptors, &descriptor->cached);
+    descriptor = SFS_CONTAINER(cached, struct descriptor, cached);
+    /* Had the map been dropped just now, a cached descriptor would keep its space. */
+    struct stat status;
+    if (fstat(descriptor->fd, &status) < 0 || status.st_nlink == 0)
+        sfs_cache_drop_entry(cached);
+    return descriptor;
+}
+
+int sfs_table_read_stored(struct sfs_store *store, const struct sfs_table *table, size_t frame,
+                          size_t skipped, char *out, size_t length, struct sfs_error *err)
+{
+    const struct sfs_side_file *side = &table->side;
+    struct descriptor *descriptor = get_descriptor(store, side, side->frames[frame].partition, err);
+    int result = -1;
+    if (descriptor) {
+        result =
+            sfs_read_at(descriptor->fd, out, length, side->frames[frame].stored_offset + skipped,
+                        descriptor->path.text, err);
+        sfs_cache_release(&descriptor->cached);
+    }
+    return result < 0 ? blame(store, side->shuffle, side->attempt, err) : 0;
+}
+
+int sfs_table_cover(const struct sfs_table *table, const struct sfs_piece *piece, size_t *first,
+                    size_t *end, struct sfs_error *err)
+{
+    const struct sfs_side_file *side = &table->side;
+    *first = *end = sfs_side_file_search(side, piece->partition, piece->offset);
+    for (uint64_t covered = piece->offset; covered - piece->offset < piece->length; ++*end) {
+        if (*end == side->frame_count || side->frames[*end].partition != piece->partition)
+            return SFS_FAIL(err, EINVAL, "block %u of map '%s' ends before the bytes asked for",
+                            piece->partition, side->name);
+        covered = side->frames[*end].raw_offset + side->frames[*end].raw_length;
+    }
+    return 0;
+}
+
+int sfs_piece_fill(const struct sfs_piece *piece, const struct shufflefs_codec *codec,
+                   const struct sfs_frame *frame, const char *stored, char *spare,
+                   struct sfs_error *err)
+{
+    uint64_t start = MAX(frame->raw_offset, piece->offset);
+    uint64_t length =
+        MIN(frame->raw_offset + frame->raw_length, piece->offset + piece->length) - start;
+    char *out = piece->out + (start - piece->offset);
+    bool whole = length == frame->raw_length;
+    SFS_TRY(sfs_frame_decode(codec, (struct sfs_slice){stored, frame->stored_length}, frame->hash,
+                             whole ? out : spare, frame->raw_length, err));
+    if (!whole)
+        memcpy(out, spare + (start - frame->raw_offset), length);
+    return 0;
+}
+
+static int blame_frame(struct sfs_store *store, const struct sfs_side_file *side, size_t frame,
+                       struct sfs_error *err)
+{
+    sfs_error_prefix(err, "%s at byte %" PRIu64,
+                     sfs_path_of_block(side, side->frames[frame].partition).text,
+                     side->frames[frame].stored_offset);
+    return blame(store, side->shuffle, side->attempt, err);
+}
+
+/* `room` has READ_SIZE bytes for stored frames, then one decoded frame. */
+static int read_piece(struct sfs_store *store, const struct sfs_block_request *request,
+                      const struct sfs_piece *piece, char *room, struct sfs_error *err)
+{
+    SFS_AUTO_TABLE struct sfs_table *table =
+        sfs_table_get(store, request->shuffle, piece->attempt, err);
+    size_t next, end;
+    if (!table || sfs_table_cover(table, piece, &next, &end, err) < 0)
+        return -1;
+    const struct sfs_frame *frames = table->side.frames;
+    while (next < end) {
+        size_t length = 0, stop = next;
+        while (stop < end && length + frames[stop].stored_length <= READ_SIZE)
+            length += frames[stop++].stored_length;
+        /* Frames that need no decoding are read straight into place. */
+        uint64_t place = frames[next].raw_offset - piece->offset;
+        bool in_place = request->codec == &sfs_codec_none && place < piece->length &&
+                        place + length <= piece->length;
+        char *stored = in_place ? piece->out + place : room;
+        SFS_TRY(sfs_table_read_stored(store, table, next, 0, stored, length, err));
+        for (; next < stop; stored += frames[next++].stored_length)
+            if (sfs_piece_fill(piece, request->codec, &frames[next], stored, room + READ_SIZE,
+                               err) < 0)
+                return blame_frame(store, &table->side, next, err);
+    }
+    return 0;
+}
+
+static int read_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
+                       struct sfs_error *err)
+{
+    struct sfs_store *store = SFS_CONTAINER(source, struct sfs_store, source);
+    char *room = sfs_pages_alloc(store->options.budget, READ_SIZE + SFS_FRAME_SIZE, err);
+    int result = room ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < request->count; i++) {
+        request->culprit = i;
+        result = read_piece(store, request, &request->pieces[i], room, err);
+    }
+    sfs_pages_free(store->options.budget, room, READ_SIZE + SFS_FRAME_SIZE);
+    return result;
+}
+
+int sfs_table_verify(struct sfs_store *store, const struct sfs_table *table, size_t first,
+                     size_t end, struct sfs_error *err)
+{
+    SFS_AUTO_FREE char *stored = sfs_calloc(1, SFS_MAX_STORED_FRAME, err);
+    if (!stored)
+        return -1;
+    for (size_t i = first; i < end; i++) {
+        const struct sfs_frame *frame = &table->side.frames[i];
+        SFS_TRY(sfs_table_read_stored(store, table, i, 0, stored, frame->stored_length, err));
+        if (sfs_hash(stored, frame->stored_length) != frame->hash) {
+            sfs_error_set(err, EIO, "a frame does not match its checksum");
+            return blame_frame(store, &table->side, i, err);
+        }
+    }
+    return 0;
+}
+
+static int measure_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
+                          struct sfs_error *err)
+{
+    struct sfs_store *store = SFS_CONTAINER(source, struct sfs_store, source);
+    for (size_t i = 0; i < request->count; i++) {
+        struct sfs_piece *piece = &request->pieces[request->culprit = i];
+        SFS_AUTO_TABLE struct sfs_table *table =
+            sfs_table_get(store, request->shuffle, piece->attempt, err);
+        if (!table)
+            return -1;
+        piece->length = sfs_side_file_block_size(&table->side, piece->partition);
+    }
+    return 0;
+}
+
+static int list_blocks(struct sfs_block_source *source, struct sfs_block_request *request,
+                       struct sfs_error *err)
+{
+    struct sfs_store *store = SFS_CONTAINER(source, struct sfs_store, source);
+    SFS_AUTO_TABLE struct sfs_table *table =
+        sfs_table_get(store, request->shuffle, request->pieces->attempt, err);
+    return table ? sfs_side_file_sizes(&table->side, request->sizes, err) : -1;
+}
+
+const struct sfs_block_source sfs_local_blocks = {{[SFS_BLOCKS_READ] = read_pieces,
+                                                   [SFS_BLOCKS_MEASURE] = measure_pieces,
+                                                   [SFS_BLOCKS_LIST] = list_blocks}};

@@ -1,0 +1,46 @@
+#include "store/identity.h"
+
+#include "base/io.h"
+#include "base/wire.h"
+
+#include <inttypes.h>
+
+enum { STORE_FORMAT = 1 };
+static const char magic[] = "shufflefs store";
+
+int sfs_identity_load(int store_fd, struct sfs_identity *identity, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer file = {0};
+    SFS_TRY(sfs_read_file(store_fd, SFS_IDENTITY_FILE, 64 * SFS_KIB, &file, err));
+    struct sfs_cursor in = {sfs_buffer_slice(&file)};
+    bool intact = sfs_checksum_strip(&in.rest) && sfs_slice_is(sfs_get_bytes(&in), magic);
+    uint64_t format = sfs_get_number(&in);
+    if (intact && format > STORE_FORMAT)
+        return SFS_FAIL(err, ENOTSUP,
+                        "it has format %" PRIu64 ", newer than the %d that this release reads; "
+                        "upgrade shufflefs",
+                        format, STORE_FORMAT);
+    identity->node = sfs_get_number(&in);
+    identity->cluster = sfs_get_number(&in);
+    identity->seen.run = sfs_get_number(&in);
+    identity->seen.run_id = sfs_get_number(&in);
+    identity->seen.sequence = sfs_get_number(&in);
+    if (!intact || in.failed)
+        return SFS_FAIL(err, EIO, "its file '%s' is damaged", SFS_IDENTITY_FILE);
+    return 0;
+}
+
+int sfs_identity_save(int store_fd, const struct sfs_identity *identity, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer file = {0};
+    sfs_put_text(&file, magic);
+    sfs_put_number(&file, STORE_FORMAT);
+    sfs_put_number(&file, identity->node);
+    sfs_put_number(&file, identity->cluster);
+    sfs_put_number(&file, identity->seen.run);
+    sfs_put_number(&file, identity->seen.run_id);
+    sfs_put_number(&file, identity->seen.sequence);
+    sfs_checksum_append(&file, 0);
+    SFS_TRY(sfs_buffer_check(&file, err));
+    return sfs_replace_file(store_fd, SFS_IDENTITY_FILE, sfs_buffer_slice(&file), err);
+}

@@ -1,0 +1,26 @@
+/* The file that says what a store is: its format, its node, and the tracker that it follows. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SFS_IDENTITY_FILE "identity"
+
+/* A point in a tracker's history. */
+struct sfs_moment {
+    uint64_t run;      /* how many times the tracker had started */
+    uint64_t run_id;   /* random, for that start */
+    uint64_t sequence; /* the last command that was durable */
+};
+
+struct sfs_identity {
+    uint64_t node;
+    uint64_t cluster; /* its tracker's node id; 0 until it has joined one or become one */
+    struct sfs_moment seen;
+};
+
+/* ENOENT if there is none. */
+int sfs_identity_load(int store_fd, struct sfs_identity *identity, struct sfs_error *err);
+int sfs_identity_save(int store_fd, const struct sfs_identity *identity, struct sfs_error *err);

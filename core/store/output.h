@@ -1,0 +1,30 @@
+/* The files of one attempt, as they are written. Not thread-safe. */
+#pragma once
+
+#include "store/side_file.h"
+#include "store/store.h"
+
+struct sfs_output {
+    struct sfs_store *store;
+    struct sfs_claim *claim;
+    struct sfs_side_file side;
+    size_t frame_capacity, claimed;
+    int data_fd;    /* the joined layout's */
+    uint64_t *ends; /* of each partition's file; for the joined layout, of its one file */
+};
+
+/* `side` gives the ids, codec, partitions and layout. The output starts as a pending holding. */
+struct sfs_output *sfs_output_new(struct sfs_store *store, const struct sfs_side_file *side,
+                                  struct sfs_claim *claim, struct sfs_error *err);
+
+/* `stored[i]` holds the bytes of `frames[i]`. A block's frames come in order, and for the joined
+ * layout so do the blocks. */
+int sfs_output_append(struct sfs_output *output, const struct sfs_frame *frames,
+                      const char *const *stored, size_t count, struct sfs_error *err);
+
+/* Writes the index and the side file; with `sync`, everything is then durable. */
+int sfs_output_finish(struct sfs_output *output, const char *name, struct sfs_digest digest,
+                      bool sync, struct sfs_error *err);
+
+/* Frees the output. Files that are kept stay until the node learns that they do not count. */
+void sfs_output_close(struct sfs_output *output, bool keep);

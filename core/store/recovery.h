@@ -1,0 +1,7 @@
+#pragma once
+
+#include "store/store.h"
+
+/* Lists what the store holds, and marks outputs whose files are missing, cut or at odds with
+ * their side file. Unless the store is read-only, removes what unfinished attempts left. */
+int sfs_store_recover(struct sfs_store *store, struct sfs_error *err);

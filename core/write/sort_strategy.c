@@ -1,0 +1,61 @@
+#include "sort/sorter.h"
+#include "write/strategy.h"
+
+struct sorting {
+    struct sfs_grouping grouping;
+    struct sfs_sorter *sorter;
+};
+
+static struct sorting *sorting_of(struct sfs_grouping *grouping)
+{
+    return SFS_CONTAINER(grouping, struct sorting, grouping);
+}
+
+static int start(struct sfs_grouping *grouping, struct sfs_error *err)
+{
+    const struct sfs_workbench *bench = grouping->bench;
+    struct sfs_sorter_options options = {.recipe = bench->recipe,
+                                         .mode = sfs_recipe_combines_maps(bench->recipe)
+                                                     ? SFS_SORT_COMBINING
+                                                     : SFS_SORT_BY_PARTITION,
+                                         .claim = bench->claim,
+                                         .scratch_fd = bench->output->store->scratch_fd};
+    if (!(sorting_of(grouping)->sorter = sfs_sorter_new(&options, err)))
+        return -1;
+    return sfs_grouping_start_encoder(grouping, NULL, err);
+}
+
+static int add(struct sfs_grouping *grouping, struct sfs_batch *batch, struct sfs_error *err)
+{
+    int result = sfs_sorter_add(sorting_of(grouping)->sorter, batch, err);
+    grouping->spills = sfs_sorter_spills(sorting_of(grouping)->sorter);
+    return result;
+}
+
+static int shrink(struct sfs_grouping *grouping, struct sfs_error *err)
+{
+    int result = sfs_sorter_shrink(sorting_of(grouping)->sorter, err);
+    grouping->spills = sfs_sorter_spills(sorting_of(grouping)->sorter);
+    return result;
+}
+
+static int encode_record(void *encoder, uint32_t partition, struct sfs_slice key,
+                         struct sfs_slice record, struct sfs_error *err)
+{
+    (void)key;
+    return sfs_encoder_append(encoder, partition, record, 1, err);
+}
+
+static int finish(struct sfs_grouping *grouping, struct sfs_error *err)
+{
+    SFS_TRY(sfs_sorter_drain(sorting_of(grouping)->sorter, encode_record, grouping->encoder, err));
+    return sfs_encoder_flush(grouping->encoder, err);
+}
+
+static void stop(struct sfs_grouping *grouping)
+{
+    sfs_sorter_free(sorting_of(grouping)->sorter);
+}
+
+const struct sfs_strategy sfs_strategy_sort = {
+    sizeof(struct sorting), start, add, shrink, finish, stop};

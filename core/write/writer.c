@@ -1,0 +1,244 @@
+#include "write/writer.h"
+
+#include "model/plugins.h"
+#include "record/keys.h"
+#include "record/parser.h"
+#include "record/partitioner.h"
+#include "write/strategy.h"
+
+#include <stdio.h>
+
+struct sfs_writer {
+    pthread_mutex_t lock; /* against the budget's calls from other threads */
+    struct sfs_claim claim;
+    struct sfs_recipe *recipe;
+    struct sfs_workbench bench;
+    struct sfs_parser *parser;
+    const struct sfs_strategy *strategy;
+    struct sfs_grouping *grouping; /* NULL once finished */
+    _Atomic uint64_t spills;
+    struct sfs_error failure;
+    struct sfs_written written;
+};
+
+struct kind {
+    const char *name;
+    enum sfs_layout (*layout)(const struct sfs_settings *settings);
+    const struct sfs_strategy *(*strategy)(const struct sfs_workbench *bench);
+};
+
+static enum sfs_layout joined_layout(const struct sfs_settings *settings)
+{
+    (void)settings;
+    return SFS_LAYOUT_JOINED;
+}
+
+static enum sfs_layout hash_layout(const struct sfs_settings *settings)
+{
+    return settings->consolidate ? SFS_LAYOUT_CONSOLIDATED : SFS_LAYOUT_BLOCK_FILES;
+}
+
+/* The files are the same either way, so sorting stands in where streams cannot do the job. */
+static const struct sfs_strategy *streams_if_possible(const struct sfs_workbench *bench)
+{
+    return !sfs_recipe_combines_maps(bench->recipe) && sfs_streams_fit(bench)
+               ? &sfs_strategy_streams
+               : &sfs_strategy_sort;
+}
+
+static const struct sfs_strategy *sort_or_bypass(const struct sfs_workbench *bench)
+{
+    const struct sfs_settings *settings = &bench->recipe->settings;
+    return settings->partitions <= settings->bypass_threshold ? streams_if_possible(bench)
+                                                              : &sfs_strategy_sort;
+}
+
+static const struct sfs_strategy *delegate(const struct sfs_workbench *bench)
+{
+    (void)bench;
+    return &sfs_strategy_plugin;
+}
+
+static const struct kind *find_kind(const struct sfs_settings *settings, struct sfs_error *err)
+{
+    static const struct kind built_in[] = {{"sort", joined_layout, sort_or_bypass},
+                                           {"hash", hash_layout, streams_if_possible}};
+    static const struct kind plugin = {"plug-in", joined_layout, delegate};
+    for (size_t i = 0; i < SFS_COUNT(built_in); i++)
+        if (strcmp(built_in[i].name, settings->writer) == 0)
+            return &built_in[i];
+    if (!sfs_plugins_find(SFS_PLUGIN_WRITER, settings->writer))
+        sfs_error_set(err, EINVAL,
+                      "writer=%s: expected sort, hash or a writer loaded with --plugin",
+                      settings->writer);
+    else if (sfs_settings_combine(settings) && settings->map_side_combine)
+        sfs_error_set(err, EINVAL, "writer=%s cannot combine; set map_side_combine=false",
+                      settings->writer);
+    else
+        return &plugin;
+    return NULL;
+}
+
+int sfs_writer_check_settings(const struct sfs_settings *settings, struct sfs_error *err)
+{
+    return find_kind(settings, err) ? 0 : -1;
+}
+
+static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *err)
+{
+    struct sfs_writer *writer = context;
+    const struct sfs_recipe *recipe = writer->recipe;
+    if (recipe->settings.format != SFS_FRAMED)
+        SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
+    if (sfs_recipe_computes(recipe) &&
+        (!sfs_recipe_combines_maps(recipe) || recipe->order_count > 0))
+        SFS_TRY(sfs_batch_check_numbers(recipe, batch, err));
+    return writer->strategy->add(writer->grouping, batch, err);
+}
+
+/* Called with the lock held, after anything that may have spilled or failed. */
+static void answer_budget(struct sfs_writer *writer)
+{
+    if (!writer->grouping)
+        return;
+    if (atomic_exchange(&writer->claim.asked, false) && !writer->failure.code &&
+        writer->strategy->shrink)
+        (void)writer->strategy->shrink(writer->grouping, &writer->failure);
+    writer->spills = writer->grouping->spills;
+}
+
+static void shrink_if_idle(struct sfs_claim *claim, size_t wanted)
+{
+    (void)wanted;
+    struct sfs_writer *writer = SFS_CONTAINER(claim, struct sfs_writer, claim);
+    if (pthread_mutex_trylock(&writer->lock) != 0)
+        return;
+    answer_budget(writer);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+static void stop_grouping(struct sfs_writer *writer)
+{
+    if (!writer->grouping)
+        return;
+    sfs_encoder_free(writer->grouping->encoder);
+    writer->strategy->stop(writer->grouping);
+    free(SFS_TAKE(writer->grouping));
+}
+
+static int start(struct sfs_writer *writer, const struct sfs_writer_options *options,
+                 struct sfs_error *err)
+{
+    SFS_LOCKED(&writer->lock);
+    const struct sfs_settings *settings = &writer->recipe->settings;
+    const struct kind *kind = find_kind(settings, err);
+    if (!kind)
+        return -1;
+    struct sfs_side_file side = {.shuffle = options->shuffle,
+                                 .attempt = options->attempt,
+                                 .partitions = settings->partitions,
+                                 .layout = kind->layout(settings)};
+    (void)snprintf(side.codec, sizeof side.codec, "%s", settings->compress);
+    writer->bench =
+        (struct sfs_workbench){writer->recipe, &writer->claim, options->workers,
+                               sfs_output_new(options->store, &side, &writer->claim, err)};
+    if (!writer->bench.output ||
+        !(writer->parser = sfs_parser_new(writer->recipe, SFS_STREAM_MAP, &writer->claim, add_batch,
+                                          writer, err)))
+        return -1;
+    writer->strategy = kind->strategy(&writer->bench);
+    if (!(writer->grouping = sfs_calloc(1, writer->strategy->size, err)))
+        return -1;
+    writer->grouping->bench = &writer->bench;
+    if (writer->strategy->start(writer->grouping, err) == 0)
+        return 0;
+    stop_grouping(writer);
+    return -1;
+}
+
+struct sfs_writer *sfs_writer_new(const struct sfs_writer_options *options, struct sfs_error *err)
+{
+    struct sfs_writer *writer = sfs_calloc(1, sizeof *writer, err);
+    if (!writer)
+        return NULL;
+    pthread_mutex_init(&writer->lock, NULL);
+    writer->recipe = sfs_recipe_retain(options->recipe);
+    writer->claim.shrink = shrink_if_idle;
+    sfs_claim_open(&writer->claim, options->store->options.budget);
+    if (start(writer, options, err) == 0)
+        return writer;
+    sfs_writer_close(writer, false);
+    return NULL;
+}
+
+void sfs_writer_close(struct sfs_writer *writer, bool keep)
+{
+    if (!writer)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    stop_grouping(writer);
+    pthread_mutex_unlock(&writer->lock);
+    sfs_parser_free(writer->parser);
+    sfs_output_close(writer->bench.output, keep);
+    sfs_claim_close(&writer->claim);
+    sfs_buffer_free(&writer->written.sizes);
+    sfs_recipe_release(writer->recipe);
+    free(writer);
+}
+
+static int report(const struct sfs_writer *writer, struct sfs_error *err)
+{
+    if (!writer->failure.code)
+        return 0;
+    *err = writer->failure;
+    return -1;
+}
+
+int sfs_writer_write(struct sfs_writer *writer, struct sfs_slice bytes, struct sfs_error *err)
+{
+    SFS_LOCKED(&writer->lock);
+    if (!writer->failure.code && !writer->grouping)
+        return SFS_FAIL(err, EBUSY, "the map is being committed, and takes no more records");
+    if (!writer->failure.code)
+        (void)sfs_parser_feed(writer->parser, bytes, &writer->failure);
+    answer_budget(writer);
+    return report(writer, err);
+}
+
+static int finish(struct sfs_writer *writer, const char *name, struct sfs_error *err)
+{
+    struct sfs_written *written = &writer->written;
+    struct sfs_output *output = writer->bench.output;
+    SFS_TRY(sfs_parser_finish(writer->parser, err));
+    SFS_TRY(writer->strategy->finish(writer->grouping, err));
+    written->digest = sfs_encoder_digest(writer->grouping->encoder);
+    written->header = sfs_parser_header(writer->parser, &written->header_fingerprint);
+    writer->spills = writer->grouping->spills;
+    stop_grouping(writer);
+    SFS_TRY(sfs_output_finish(output, name, written->digest, writer->recipe->settings.sync, err));
+    SFS_AUTO_SIZES struct sfs_sizes sizes = {0};
+    SFS_TRY(sfs_side_file_sizes(&output->side, &sizes, err));
+    sfs_sizes_encode(&sizes, &written->sizes);
+    return sfs_buffer_check(&written->sizes, err);
+}
+
+const struct sfs_written *sfs_writer_finish(struct sfs_writer *writer, const char *name,
+                                            struct sfs_error *err)
+{
+    SFS_LOCKED(&writer->lock);
+    if (!writer->failure.code && writer->grouping)
+        (void)finish(writer, name, &writer->failure);
+    return report(writer, err) < 0 ? NULL : &writer->written;
+}
+
+uint64_t sfs_writer_header_fingerprint(struct sfs_writer *writer)
+{
+    uint64_t fingerprint;
+    (void)sfs_parser_header(writer->parser, &fingerprint);
+    return fingerprint;
+}
+
+uint64_t sfs_writer_spills(const struct sfs_writer *writer)
+{
+    return writer->spills;
+}

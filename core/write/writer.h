@@ -1,0 +1,42 @@
+/* Turns the bytes of one attempt into its files. It remembers its first failure, and gives it
+ * from every later call. One thread at a time, though the budget may make it spill on another. */
+#pragma once
+
+#include "base/pool.h"
+#include "codec/digest.h"
+#include "record/recipe.h"
+#include "store/store.h"
+
+struct sfs_writer_options {
+    struct sfs_recipe *recipe;
+    struct sfs_store *store;
+    struct sfs_pool *workers;
+    uint64_t shuffle, attempt;
+};
+
+/* What a finished writer has to tell the tracker. It lives as long as the writer. */
+struct sfs_written {
+    struct sfs_digest digest;
+    struct sfs_buffer sizes; /* encoded */
+    struct sfs_slice header;
+    uint64_t header_fingerprint;
+};
+
+struct sfs_writer;
+
+/* EINVAL if `writer` names none, or one that cannot do what the settings ask. */
+int sfs_writer_check_settings(const struct sfs_settings *settings, struct sfs_error *err);
+
+struct sfs_writer *sfs_writer_new(const struct sfs_writer_options *options, struct sfs_error *err);
+/* Without `keep`, removes its files. Accepts NULL. */
+void sfs_writer_close(struct sfs_writer *writer, bool keep);
+
+int sfs_writer_write(struct sfs_writer *writer, struct sfs_slice bytes, struct sfs_error *err);
+/* May be called again, and then gives the same. */
+const struct sfs_written *sfs_writer_finish(struct sfs_writer *writer, const char *name,
+                                            struct sfs_error *err);
+
+/* 0 until the header has been read. */
+uint64_t sfs_writer_header_fingerprint(struct sfs_writer *writer);
+/* Thread-safe. */
+uint64_t sfs_writer_spills(const struct sfs_writer *writer);
