@@ -1,0 +1,92 @@
+/* JOB/blocks, and each map's directory in it. */
+#include "base/text.h"
+#include "content.h"
+#include "listing.h"
+
+/* R, or the unlisted FIRST-LAST: those blocks one after another. */
+static bool parse_range(const char *name, uint64_t partitions, struct sfs_content *content)
+{
+    struct sfs_slice rest = sfs_slice_of(name), text = {0};
+    uint64_t first, last;
+    (void)sfs_split(&rest, '-', &text);
+    if (!sfs_parse_plain_count(text, &first) ||
+        !sfs_parse_plain_count(rest.bytes ? rest : text, &last) || first > last ||
+        last >= partitions)
+        return false;
+    content->first = (uint32_t)first;
+    content->end = (uint32_t)last + 1;
+    return true;
+}
+
+/* The directory's own look-up has just asked the tracker, and its blocks never change. */
+static int look_up_block(struct sfs_call *call, struct sfs_inode *directory, const char *name,
+                         struct sfs_found *found)
+{
+    struct sfs_content content = {.map = directory->name, .version = directory->key.item};
+    if (!parse_range(name, sfs_job_summary(directory->job).partitions, &content))
+        return sfs_fail_not_found(call);
+    SFS_TRY(sfs_find_content(call, directory->job, &content, found));
+    found->name_lasts = found->attributes.lasting;
+    return 0;
+}
+
+static int list_blocks(struct sfs_call *call, struct sfs_inode *directory,
+                       struct sfs_listing *listing)
+{
+    (void)call;
+    struct sfs_content block = {directory->name, directory->key.item, 0, 1};
+    listing->numbered = (struct sfs_numbering){.set = sfs_content_set(directory->job, &block),
+                                               .count = sfs_job_summary(directory->job).partitions};
+    return 0;
+}
+
+/* The kernel drops its own copy, which is the only one that lasts. */
+static int forget_block(struct sfs_call *call, struct sfs_inode *directory, const char *name)
+{
+    (void)call, (void)directory, (void)name;
+    return 0;
+}
+
+static const struct sfs_kind map_kind = {.name = "map's blocks",
+                                         .mode = S_IFDIR | 0755,
+                                         .look_up = look_up_block,
+                                         .list = list_blocks,
+                                         .remove = forget_block};
+
+static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const char *name,
+                       struct sfs_found *found)
+{
+    SFS_TRY(sfs_job_settle(directory->job, name, SFS_SETTLE_ALL, &call->wait, &call->err));
+    struct sfs_name_state state = sfs_job_name_state(directory->job, name);
+    if (!state.committed)
+        return sfs_fail_not_found(call);
+    return sfs_inode_get(call, &map_kind, directory->job, state.map.content, 0, name, found);
+}
+
+static int list_maps(struct sfs_call *call, struct sfs_inode *directory,
+                     struct sfs_listing *listing)
+{
+    SFS_TRY(sfs_job_settle(directory->job, NULL, SFS_SETTLE_ALL, &call->wait, &call->err));
+    SFS_AUTO_ROSTER struct sfs_roster *roster = sfs_job_roster(directory->job, &call->err);
+    if (!roster)
+        return -1;
+    for (const struct sfs_map_info *map = roster->maps; map < roster->maps + roster->count; map++) {
+        struct sfs_inode_key key =
+            sfs_inode_key(&map_kind, directory->key.shuffle, map->content, 0);
+        SFS_TRY(sfs_listing_add(listing, map->name, sfs_inode_number(key, 0), S_IFDIR, &call->err));
+    }
+    return 0;
+}
+
+static int forget_map(struct sfs_call *call, struct sfs_inode *directory, const char *name)
+{
+    uint64_t content = sfs_job_name_state(directory->job, name).map.content;
+    sfs_inode_retire(call->fs, sfs_inode_key(&map_kind, directory->key.shuffle, content, 0));
+    return 0;
+}
+
+const struct sfs_kind sfs_kind_blocks = {.name = "blocks",
+                                         .mode = S_IFDIR | 0755,
+                                         .look_up = look_up_map,
+                                         .list = list_maps,
+                                         .remove = forget_map};

@@ -1,0 +1,357 @@
+/* Maps that commit at their last close. Each open for writing is an attempt of its own.
+ *
+ * FLUSH comes with every close, while the closer can still be examined, but does not say whether
+ * it is the last. RELEASE says so, but comes after `close` has returned. So each FLUSH tells the
+ * tracker that the attempt is closing, which makes readers wait (node/settle.c). A watcher takes
+ * that back when a write follows, or when it finds a process that still has the file open. */
+#include "process.h"
+#include "tree.h"
+
+enum {
+    WATCH_MS = 10,
+    FIRST_SEARCH_MS = 20, /* RELEASE nearly always comes long before */
+    UNSEEN_HOLDER_MS = 5000,
+    EMPTY_DELAY_MS = 1000,
+};
+
+struct writing {
+    struct sfs_handle handle;
+    struct sfs_filesystem *fs;
+    struct sfs_inode *inode;
+    struct sfs_task watcher;
+    bool appends;
+    uint64_t verdicts_at_open;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct sfs_attempt *attempt;
+    pid_t *writers, last_writer, last_closer;
+    size_t writer_count, writer_capacity;
+    struct sfs_error process_failure; /* the latest */
+    bool last_closer_failed;
+
+    uint64_t closing; /* as in sfs_open_attempt */
+    int64_t announced_ms, flushed_ms;
+    uint64_t flushes;
+    bool known_open; /* since the last FLUSH */
+    bool watched, released;
+    uint64_t opens_at_release;
+};
+
+static struct writing *writing_of(struct sfs_handle *handle)
+{
+    return SFS_CONTAINER(handle, struct writing, handle);
+}
+
+static bool has_written(const struct writing *writing, pid_t process)
+{
+    for (size_t i = writing->writer_count; i-- > 0;)
+        if (writing->writers[i] == process)
+            return true;
+    return false;
+}
+
+/* A thread is resolved to its process now, since another thread may be the one that closes. */
+static int note_writer(struct writing *writing, pid_t thread, struct sfs_error *err)
+{
+    if (thread == writing->last_writer && writing->writer_count > 0)
+        return 0;
+    pid_t process = sfs_process_of(thread);
+    if (!has_written(writing, process)) {
+        SFS_TRY(SFS_GROW(writing->writers, writing->writer_capacity, writing->writer_count, err));
+        writing->writers[writing->writer_count++] = process;
+    }
+    writing->last_writer = thread;
+    return 0;
+}
+
+static int write_map(struct sfs_call *call, struct sfs_handle *handle, uint64_t offset,
+                     struct sfs_slice bytes)
+{
+    struct writing *writing = writing_of(handle);
+    SFS_LOCKED(&writing->lock);
+    writing->known_open = true;
+    if (note_writer(writing, call->thread, &call->err) < 0) {
+        sfs_attempt_fail(writing->attempt, NULL, &call->err, &call->wait);
+        return -1;
+    }
+    return sfs_attempt_write(writing->attempt, writing->appends ? SFS_APPEND : offset, bytes,
+                             &call->wait, &call->err);
+}
+
+static int truncate_map(struct sfs_call *call, struct sfs_handle *handle, uint64_t size)
+{
+    struct writing *writing = writing_of(handle);
+    SFS_LOCKED(&writing->lock);
+    SFS_TRY(sfs_attempt_check(writing->attempt, &call->err));
+    if (size == writing->attempt->size)
+        return 0;
+    if (size != 0)
+        return sfs_fail_truncation(call, writing->attempt, size);
+    struct sfs_attempt *fresh = sfs_begin_attempt(call, writing->inode->job, writing->inode->name);
+    if (!fresh) {
+        sfs_attempt_fail(writing->attempt, NULL, &call->err, &call->wait);
+        return -1;
+    }
+    sfs_attempt_abort(writing->attempt, &call->wait);
+    sfs_attempt_release(writing->attempt);
+    sfs_inode_set_attempt(writing->inode, writing->attempt = fresh);
+    writing->writer_count = writing->closing = 0;
+    return 0;
+}
+
+static int sync_map(struct sfs_call *call, struct sfs_handle *handle)
+{
+    struct writing *writing = writing_of(handle);
+    SFS_LOCKED(&writing->lock);
+    return sfs_attempt_check(writing->attempt, &call->err);
+}
+
+static bool is_stopping(void *fs)
+{
+    return ((struct sfs_filesystem *)fs)->stopping;
+}
+
+/* Needs the lock, so that no FLUSH returns between the finding and the telling. */
+static void announce_open(struct writing *writing)
+{
+    struct sfs_wait wait =
+        sfs_brief_wait(&(struct sfs_wait){.cancelled = is_stopping, .context = writing->fs});
+    struct sfs_error err;
+    if (sfs_attempt_announce_closing(writing->attempt, writing->closing + 1, &wait, &err) == 0 ||
+        sfs_attempt_check(writing->attempt, &err) < 0 || err.code != EIO)
+        writing->closing++;
+    writing->announced_ms = 0; /* whatever came of it, the next FLUSH announces afresh */
+}
+
+/* Needs the lock, and drops it meanwhile. */
+static void search_for_holder(struct writing *writing)
+{
+    uint64_t flushes = writing->flushes;
+    pid_t likely = writing->last_closer;
+    pthread_mutex_unlock(&writing->lock);
+    bool held =
+        sfs_file_is_open(writing->fs->device, sfs_inode_number(writing->inode->key, 0), likely);
+    pthread_mutex_lock(&writing->lock);
+    if (flushes == writing->flushes &&
+        (held || sfs_now_ms() - writing->flushed_ms > UNSEEN_HOLDER_MS))
+        writing->known_open = true;
+}
+
+static void destroy(struct writing *writing)
+{
+    sfs_attempt_release(writing->attempt);
+    sfs_inode_release(writing->fs, writing->inode, 1);
+    free(writing->writers);
+    free(writing);
+}
+
+static void watch(struct sfs_task *task)
+{
+    struct writing *writing = SFS_CONTAINER(task, struct writing, watcher);
+    SFS_LOCKED(&writing->lock);
+    for (int64_t searched_ms = 0; writing->closing % 2 == 1 && !writing->released;) {
+        sfs_cond_wait_ms(&writing->changed, &writing->lock, WATCH_MS);
+        /* A search reads all of /proc, so they grow further apart. */
+        int64_t since_flush = sfs_now_ms() - writing->flushed_ms;
+        if (!writing->released && !writing->known_open && since_flush >= FIRST_SEARCH_MS &&
+            sfs_now_ms() - searched_ms >= since_flush / 4) {
+            search_for_holder(writing);
+            searched_ms = sfs_now_ms();
+        }
+        if (!writing->released && writing->known_open && writing->closing % 2 == 1)
+            announce_open(writing);
+    }
+    writing->watched = false;
+    pthread_cond_broadcast(&writing->changed);
+}
+
+/* A fresh number also tells those who wait on the one before that it was not the last close. */
+static int announce_closing(struct sfs_call *call, struct writing *writing)
+{
+    if (writing->closing % 2 == 1 && sfs_now_ms() - writing->announced_ms < WATCH_MS)
+        return 0;
+    writing->closing += writing->closing % 2 + 1;
+    struct sfs_wait wait = writing->last_closer_failed ? sfs_brief_wait(NULL) : call->wait;
+    if (sfs_attempt_announce_closing(writing->attempt, writing->closing, &wait, &call->err) < 0) {
+        sfs_attempt_fail(writing->attempt, NULL, &call->err, &wait);
+        return -1;
+    }
+    writing->announced_ms = sfs_now_ms();
+    return 0;
+}
+
+static int judge_close(struct sfs_call *call, struct writing *writing)
+{
+    SFS_TRY(sfs_attempt_check(writing->attempt, &call->err));
+    struct sfs_error why;
+    writing->last_closer = call->thread;
+    writing->last_closer_failed = sfs_process_has_failed(call->thread, call->caller.user, &why);
+    if (writing->last_closer_failed)
+        writing->process_failure = why;
+    if (writing->last_closer_failed && has_written(writing, sfs_process_of(call->thread))) {
+        sfs_attempt_fail(writing->attempt, NULL, &why, &call->wait);
+        call->err = why;
+        return -1;
+    }
+    writing->attempt->likely_to_fail =
+        writing->last_closer_failed ||
+        (writing->process_failure.code && writing->attempt->size == 0);
+    writing->flushes++;
+    writing->known_open = false;
+    SFS_TRY(announce_closing(call, writing));
+    writing->flushed_ms = sfs_now_ms();
+    return 0;
+}
+
+static int flush_map(struct sfs_call *call, struct sfs_handle *handle)
+{
+    struct writing *writing = writing_of(handle);
+    pthread_mutex_lock(&writing->lock);
+    int result = judge_close(call, writing);
+    bool needs_watcher = result == 0 && !writing->watched;
+    writing->watched |= needs_watcher;
+    pthread_mutex_unlock(&writing->lock);
+    if (needs_watcher)
+        sfs_pool_submit(call->fs->watchers, &writing->watcher);
+    return result;
+}
+
+static bool is_opened_again(struct writing *writing)
+{
+    struct sfs_inode *inode = writing->inode;
+    SFS_LOCKED(&inode->lock);
+    int64_t until = writing->flushed_ms + EMPTY_DELAY_MS;
+    while (inode->opens == writing->opens_at_release && sfs_now_ms() < until &&
+           !writing->fs->stopping)
+        sfs_cond_wait_ms(&inode->changed, &inode->lock,
+                         MIN(until - sfs_now_ms(), SFS_WAIT_SLICE_MS));
+    return inode->opens != writing->opens_at_release;
+}
+
+/* Some programs create their output, close it, and open it again to write. */
+static void commit_empty_later(struct sfs_task *task)
+{
+    struct writing *writing = SFS_CONTAINER(task, struct writing, watcher);
+    bool superseded = is_opened_again(writing);
+    struct sfs_wait wait =
+        writing->fs->stopping ? sfs_brief_wait(NULL) : sfs_node_wait(writing->fs->node);
+    struct sfs_error listed_in_status;
+    if (superseded)
+        sfs_attempt_abort(writing->attempt, &wait);
+    else
+        (void)sfs_attempt_commit(writing->attempt, NULL, &wait, &listed_in_status);
+    destroy(writing);
+}
+
+static void stop_watching(struct writing *writing)
+{
+    SFS_LOCKED(&writing->lock);
+    writing->released = true;
+    if (writing->watched && sfs_pool_withdraw(writing->fs->watchers, &writing->watcher))
+        writing->watched = false;
+    pthread_cond_broadcast(&writing->changed);
+    while (writing->watched)
+        pthread_cond_wait(&writing->changed, &writing->lock);
+}
+
+/* An empty attempt must not commit over the head of another that was open beside it, as with
+ * `touch` on a map being written, or `cmd > /dev/stdout`. Returns whether there was none. */
+static bool leave_inode(struct writing *writing, bool has_verdict)
+{
+    struct sfs_inode *inode = writing->inode;
+    SFS_LOCKED(&inode->lock);
+    inode->verdicts += has_verdict;
+    writing->opens_at_release = inode->opens;
+    return --inode->writers == 0 && inode->verdicts == writing->verdicts_at_open;
+}
+
+static void release_map(struct sfs_call *call, struct sfs_handle *handle)
+{
+    struct writing *writing = writing_of(handle);
+    stop_watching(writing);
+    struct sfs_attempt *attempt = writing->attempt;
+    if (!call->request)
+        sfs_error_set(&writing->process_failure, EIO, "the daemon stopped while it was open");
+    if (!call->request || writing->last_closer_failed ||
+        (writing->process_failure.code && attempt->size == 0))
+        sfs_attempt_fail(attempt, NULL, &writing->process_failure, &call->wait);
+    bool is_empty = attempt->size == 0 && sfs_attempt_check(attempt, &call->err) == 0;
+    bool was_alone = leave_inode(writing, !is_empty);
+    if (is_empty && was_alone) {
+        writing->watcher.run = commit_empty_later;
+        sfs_pool_submit(call->fs->watchers, &writing->watcher);
+        return;
+    }
+    if (is_empty)
+        sfs_attempt_abort(attempt, &call->wait);
+    else
+        (void)sfs_attempt_commit(attempt, NULL, &call->wait, &call->err);
+    destroy(writing);
+}
+
+struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_inode *inode,
+                                           int flags)
+{
+    static const struct sfs_handle_kind kind = {.write = write_map,
+                                                .truncate = truncate_map,
+                                                .sync = sync_map,
+                                                .flush = flush_map,
+                                                .release = release_map};
+    struct writing *writing = sfs_calloc(1, sizeof *writing, &call->err);
+    if (!writing || !(writing->attempt = sfs_begin_attempt(call, inode->job, inode->name))) {
+        free(writing);
+        return NULL;
+    }
+    writing->handle.kind = &kind;
+    writing->fs = call->fs;
+    writing->inode = sfs_inode_retain(call->fs, inode);
+    writing->watcher.run = watch;
+    writing->appends = flags & O_APPEND;
+    pthread_mutex_init(&writing->lock, NULL);
+    pthread_cond_init(&writing->changed, NULL);
+    sfs_inode_set_attempt(inode, writing->attempt);
+    SFS_LOCKED(&inode->lock);
+    inode->writers++;
+    inode->opens++;
+    writing->verdicts_at_open = inode->verdicts;
+    pthread_cond_broadcast(&inode->changed);
+    return &writing->handle;
+}
+
+static int refuse_reading(struct sfs_call *call, struct sfs_inode *inode)
+{
+    struct sfs_name_state state = sfs_job_name_state(inode->job, inode->name);
+    if (state.committed)
+        return SFS_FAIL(&call->err, state.map.lost ? EIO : ESTALE,
+                        "the map has another inode now, or is lost");
+    return SFS_FAIL(&call->err, state.being_written ? ENODATA : ENOENT,
+                    "the map has not committed");
+}
+
+static struct sfs_handle *open_unfinished(struct sfs_call *call, struct sfs_place place, int flags)
+{
+    struct sfs_inode *inode = place.inode;
+    bool writes = sfs_opens_to_write(flags);
+    if (sfs_job_settle(inode->job, inode->name, writes ? SFS_SETTLE_UNLESS_EMPTY : SFS_SETTLE_ALL,
+                       &call->wait, &call->err) < 0)
+        return NULL;
+    if (writes)
+        return sfs_open_unfinished_map(call, inode, flags);
+    (void)refuse_reading(call, inode);
+    return NULL;
+}
+
+static int truncate_by_name(struct sfs_call *call, struct sfs_inode *inode, uint64_t size)
+{
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_inode_attempt(inode);
+    if (size == (attempt ? attempt->size : 0))
+        return 0;
+    return SFS_FAIL(&call->err, EINVAL, "only its writer can truncate a map");
+}
+
+const struct sfs_kind sfs_kind_unfinished_map = {.name = "unfinished map",
+                                                 .mode = S_IFREG | 0644,
+                                                 .examine = sfs_examine_attempt,
+                                                 .open = open_unfinished,
+                                                 .truncate = truncate_by_name};

@@ -1,0 +1,52 @@
+/* How the `shufflefs` command asks its mount for what file operations cannot give: a step that
+ * is atomic, or a reason in words. It writes a request to the unlisted file .control, and reads
+ * the answer. Both ends are this one program, so this is no public interface. */
+#pragma once
+
+#include "base/wire.h"
+#include "model/names.h"
+
+#define SFS_CONTROL_FILE ".control"
+
+enum sfs_control_operation {
+    SFS_CONTROL_CREATE, /* text: settings */
+    SFS_CONTROL_REMOVE,
+    SFS_CONTROL_SEAL,
+    SFS_CONTROL_WAIT,    /* number: milliseconds */
+    SFS_CONTROL_HAS_MAP, /* ENODATA unless `map` has committed and is not lost */
+    SFS_CONTROL_ADOPT,  /* starts the draft `text`, which fails as `map` if .control closes first */
+    SFS_CONTROL_COMMIT, /* that draft */
+    SFS_CONTROL_FAIL,   /* that draft; text: why */
+    SFS_CONTROL_SETTLE, /* every closed map of this node */
+    SFS_CONTROL_OPERATIONS
+};
+
+struct sfs_control_request {
+    uint64_t operation, number;
+    char shuffle[SFS_NAME_SIZE], map[SFS_NAME_SIZE];
+    struct sfs_slice text;
+};
+
+static inline void sfs_control_encode(const struct sfs_control_request *request,
+                                      struct sfs_buffer *out)
+{
+    sfs_put_number(out, request->operation);
+    sfs_put_number(out, request->number);
+    sfs_put_text(out, request->shuffle);
+    sfs_put_text(out, request->map);
+    sfs_put_bytes(out, request->text);
+}
+
+static inline int sfs_control_decode(struct sfs_slice message, struct sfs_control_request *request,
+                                     struct sfs_error *err)
+{
+    struct sfs_cursor in = {message};
+    request->operation = sfs_get_at_most(&in, SFS_CONTROL_OPERATIONS - 1);
+    request->number = sfs_get_at_most(&in, INT64_MAX / 2);
+    sfs_get_text(&in, request->shuffle, sizeof request->shuffle);
+    sfs_get_text(&in, request->map, sizeof request->map);
+    request->text = sfs_get_bytes(&in);
+    return sfs_cursor_check(&in, "request; is the mount of another release?", err);
+}
+
+/* The answer is an errno, 0 for success, and a message. */

@@ -1,0 +1,158 @@
+#include "process.h"
+
+#include "base/io.h"
+#include "base/text.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+
+enum { FLAGS_FIELD = 9, EXIT_STATUS_FIELD = 52, PF_EXITING = 0x4, SYSCALL_TRIES = 200 };
+
+struct proc_text {
+    char bytes[4096];
+};
+
+static bool read_proc(pid_t thread, const char *file, struct proc_text *text)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/%s", thread, file);
+    SFS_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text->bytes, sizeof text->bytes - 1);
+    text->bytes[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+static uint64_t status_field(const struct proc_text *status, const char *label, int base)
+{
+    const char *found = strstr(status->bytes, label);
+    return found ? strtoull(found + strlen(label), NULL, base) : 0;
+}
+
+pid_t sfs_process_of(pid_t thread)
+{
+    struct proc_text status;
+    (void)read_proc(thread, "status", &status);
+    return (pid_t)status_field(&status, "\nTgid:", 10) ?: thread;
+}
+
+bool sfs_process_has_failed(pid_t thread, uid_t user, struct sfs_error *why)
+{
+    struct proc_text stat;
+    /* The name, in parentheses, may itself hold spaces and parentheses. */
+    const char *name = read_proc(thread, "stat", &stat) ? strchr(stat.bytes, '(') : NULL;
+    const char *at = name ? strrchr(name, ')') : NULL;
+    int name_length = at ? (int)(at - name - 1) : 0;
+    uint64_t fields[EXIT_STATUS_FIELD + 1] = {0};
+    for (int field = 3; at && field <= EXIT_STATUS_FIELD; field++)
+        if ((at = strchr(at + 1, ' ')))
+            fields[field] = strtoull(at, NULL, 10);
+    if (!at) {
+        sfs_error_set(why, EIO,
+                      "the daemon cannot see the process that closed it, so not whether that "
+                      "failed; write a draft and rename it");
+        return true;
+    }
+    int status = (int)fields[EXIT_STATUS_FIELD];
+    bool readable = geteuid() == 0 || geteuid() == user;
+    if (!(fields[FLAGS_FIELD] & PF_EXITING) || (status == 0 && readable))
+        return false;
+    if (status == 0)
+        sfs_error_set(
+            why, EIO,
+            "exited, and its status is hidden from the daemon; write a draft and rename it");
+    else if (WIFSIGNALED(status))
+        sfs_error_set(why, EIO, "was killed by signal %d (%s)", WTERMSIG(status),
+                      sigdescr_np(WTERMSIG(status)) ?: "unknown");
+    else
+        sfs_error_set(why, EIO, "exited with status %d", WEXITSTATUS(status));
+    struct sfs_error how = *why;
+    sfs_error_set(why, EIO, "%.*s (pid %d) %s", name_length, name + 1, thread, how.message);
+    return true;
+}
+
+static uint64_t signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+bool sfs_process_is_doomed(pid_t thread)
+{
+    struct proc_text status;
+    (void)read_proc(thread, "status", &status);
+    /* The kernel turns other fatal signals into SIGKILL, but not those that dump core. */
+    uint64_t fatal = signal_bit(SIGKILL) | signal_bit(SIGQUIT) | signal_bit(SIGABRT) |
+                     signal_bit(SIGSEGV) | signal_bit(SIGXCPU);
+    uint64_t pending =
+        status_field(&status, "\nSigPnd:", 16) | status_field(&status, "\nShdPnd:", 16);
+    uint64_t harmless = status_field(&status, "\nSigBlk:", 16) |
+                        status_field(&status, "\nSigIgn:", 16) |
+                        status_field(&status, "\nSigCgt:", 16);
+    return (pending & fatal & ~harmless) != 0;
+}
+
+bool sfs_process_is_removing(pid_t thread, bool if_unknown)
+{
+    struct proc_text text;
+    /* On a terminal rm examines a file before it unlinks it. */
+    if (read_proc(thread, "comm", &text) && strcmp(text.bytes, "rm\n") == 0)
+        return true;
+    for (int tries = 0; tries < SYSCALL_TRIES && read_proc(thread, "syscall", &text); tries++) {
+        if (strncmp(text.bytes, "running", 7) == 0) {
+            (void)usleep(100); /* it has sent the request, and is about to sleep */
+            continue;
+        }
+        long number = strtol(text.bytes, NULL, 10);
+#ifdef SYS_unlink
+        if (number == SYS_unlink)
+            return true;
+#endif
+        return number == SYS_unlinkat;
+    }
+    return if_unknown;
+}
+
+struct search {
+    dev_t device;
+    uint64_t inode;
+    bool found;
+};
+
+/* These two stop a listing by failing. */
+static int check_descriptor(void *context, int dir_fd, const char *name, struct sfs_error *err)
+{
+    (void)err;
+    struct search *search = context;
+    struct statx file;
+    search->found = statx(dir_fd, name, AT_STATX_DONT_SYNC, STATX_INO, &file) == 0 &&
+                    makedev(file.stx_dev_major, file.stx_dev_minor) == search->device &&
+                    file.stx_ino == search->inode;
+    return search->found ? -1 : 0;
+}
+
+static int check_process(void *context, int dir_fd, const char *name, struct sfs_error *err)
+{
+    (void)dir_fd;
+    struct search *search = context;
+    uint64_t process;
+    char path[64];
+    if (!sfs_parse_count(sfs_slice_of(name), &process) || process == (uint64_t)getpid())
+        return 0;
+    (void)snprintf(path, sizeof path, "/proc/%.20s/fd", name);
+    (void)sfs_list_directory(AT_FDCWD, path, check_descriptor, search, err);
+    return search->found ? -1 : 0;
+}
+
+bool sfs_file_is_open(dev_t device, uint64_t inode, pid_t likely)
+{
+    struct search search = {device, inode, false};
+    struct sfs_error ignored; /* processes come and go, and some are not ours to see */
+    char name[16];
+    (void)snprintf(name, sizeof name, "%d", likely);
+    if (check_process(&search, AT_FDCWD, name, &ignored) == 0)
+        (void)sfs_list_directory(AT_FDCWD, "/proc", check_process, &search, &ignored);
+    return search.found;
+}

@@ -1,0 +1,25 @@
+/* What /proc tells about the process behind a request. A request's pid is a thread's id. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The thread's process, or the thread itself if that cannot be read. */
+pid_t sfs_process_of(pid_t thread);
+
+/* During its FLUSH: whether it is dying of a signal, exiting non-zero, or cannot be seen not to
+ * be. If so, `why` says which. */
+bool sfs_process_has_failed(pid_t thread, uid_t user, struct sfs_error *why);
+
+/* Whether a signal is pending that will end it. */
+bool sfs_process_is_doomed(pid_t thread);
+
+/* During its LOOKUP: whether that is for an unlink, or by rm. `if_unknown` where /proc won't say.
+ */
+bool sfs_process_is_removing(pid_t thread, bool if_unknown);
+
+/* Whether any process has this file open; `likely` is tried first. It sends no FUSE request. */
+bool sfs_file_is_open(dev_t device, uint64_t inode, pid_t likely);

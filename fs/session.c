@@ -1,0 +1,127 @@
+#include "fuse_api.h"
+#include "loop.h"
+#include "tree.h"
+
+#include "base/io.h"
+#include "base/log.h"
+
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+enum { MOST_WATCHERS = 1024, GRACE_MS = 3000, READ_AHEAD_KB = 4096 };
+
+/* libfuse says why a mount failed only to its log. */
+static _Thread_local char last_message[256];
+
+static void log_message(enum fuse_log_level level, const char *format, va_list arguments)
+{
+    (void)level;
+    (void)vsnprintf(last_message, sizeof last_message, format, arguments);
+    last_message[strcspn(last_message, "\n")] = '\0';
+    sfs_log("%s", last_message);
+}
+
+static unsigned worker_count(const struct sfs_filesystem *fs)
+{
+    /* Each keeps up to two transfers resident, outside the budget. */
+    size_t affordable = 6 + sfs_budget_limit(sfs_node_budget(fs->node)) / (64 * SFS_MIB);
+    return (unsigned)MIN(MIN(MAX(2 * sfs_core_count(), 6), affordable), 16);
+}
+
+/* Only root may; others read through the default 128 KiB, and the reader decodes ahead instead. */
+static void raise_read_ahead(dev_t device)
+{
+    char path[64], value[16];
+    (void)snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(device),
+                   minor(device));
+    (void)snprintf(value, sizeof value, "%d", READ_AHEAD_KB);
+    struct sfs_error ignored;
+    SFS_AUTO_FD int fd = sfs_open(AT_FDCWD, path, O_WRONLY, &ignored);
+    if (fd >= 0)
+        (void)sfs_write_all(fd, sfs_slice_of(value), path, &ignored);
+}
+
+static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
+{
+    struct sfs_call call = {.fs = fs};
+    struct sfs_found root;
+    if (sfs_inode_get(&call, &sfs_kind_root, NULL, 0, 0, NULL, &root) < 0 ||
+        !(fs->watchers = sfs_pool_new(MOST_WATCHERS, err)))
+        return SFS_FAIL_MEMORY(err);
+    fs->root = root.place.inode;
+
+    const char *mount_point = fs->options.mount_point;
+    char *words[] = {"shufflefs", "-ofsname=shufflefs,subtype=shufflefs,noatime", "-oallow_other"};
+    struct fuse_args arguments = FUSE_ARGS_INIT(fs->options.allow_other ? 3 : 2, words);
+    fuse_set_log_func(log_message);
+    fs->session = fuse_session_new(&arguments, &sfs_operations, sizeof sfs_operations, fs);
+    fuse_opt_free_args(&arguments);
+    if (!fs->session || fuse_session_mount(fs->session, mount_point) != 0)
+        return SFS_FAIL(err, EIO, "cannot mount %s: %s", mount_point,
+                        last_message[0] ? last_message : "fusermount3 refused");
+    fs->is_mounted = true;
+    if (!(fs->loop = sfs_loop_start(fs->session, worker_count(fs), err)))
+        return -1;
+    /* This returns once INIT has been answered, which would undo an earlier read-ahead setting. */
+    struct stat status;
+    if (stat(mount_point, &status) < 0)
+        return SFS_FAIL_ERRNO(err, "the mount %s does not answer", mount_point);
+    fs->device = status.st_dev;
+    raise_read_ahead(status.st_dev);
+    return 0;
+}
+
+struct sfs_filesystem *sfs_filesystem_mount(struct sfs_node *node,
+                                            const struct sfs_mount_options *options,
+                                            struct sfs_error *err)
+{
+    struct sfs_filesystem *fs = sfs_calloc(1, sizeof *fs, err);
+    if (!fs)
+        return NULL;
+    *fs = (struct sfs_filesystem){.node = node,
+                                  .options = *options,
+                                  .mounted_ns = sfs_wall_ns(),
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (mount_session(fs, err) == 0)
+        return fs;
+    sfs_filesystem_unmount(fs);
+    return NULL;
+}
+
+int sfs_filesystem_ended_fd(const struct sfs_filesystem *fs)
+{
+    return sfs_loop_ended_fd(fs->loop);
+}
+
+static void stop_serving(struct sfs_filesystem *fs)
+{
+    struct sfs_wait wait = sfs_brief_wait(NULL);
+    struct sfs_error err;
+    if (!fuse_session_exited(fs->session) && sfs_node_settle(fs->node, &wait, &err) < 0)
+        sfs_log("%s", err.message);
+    /* Commits in progress get a moment; whatever is still waiting then is cancelled. */
+    bool stopped = sfs_loop_stop(fs->loop, GRACE_MS);
+    fs->stopping = true;
+    while (!stopped)
+        stopped = sfs_loop_stop(fs->loop, GRACE_MS);
+    sfs_loop_free(fs->loop);
+}
+
+void sfs_filesystem_unmount(struct sfs_filesystem *fs)
+{
+    if (!fs)
+        return;
+    if (fs->loop)
+        stop_serving(fs);
+    if (fs->is_mounted)
+        fuse_session_unmount(fs->session);
+    while (fs->handles) {
+        struct sfs_call call = {.fs = fs, .wait = sfs_brief_wait(NULL)};
+        sfs_handle_release(&call, fs->handles);
+    }
+    sfs_pool_free(fs->watchers);
+    if (fs->session)
+        fuse_session_destroy(fs->session);
+    sfs_inodes_free(fs);
+    free(fs);
+}

@@ -1,0 +1,3 @@
+add_subdirectory(unit)
+add_subdirectory(faults)
+add_subdirectory(fuzz)

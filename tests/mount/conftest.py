@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from harness import Node, free_address
+
+
+@pytest.fixture
+def make_node(tmp_path):
+    """make_node(*flags, prefix=, env=, store=, start=) gives a Node that the test's end stops."""
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("/dev/fuse cannot be opened")
+    nodes = []
+
+    def make(*flags, start=True, **options):
+        nodes.append(Node(tmp_path / f"node{len(nodes)}", flags, **options))
+        return nodes[-1].start() if start else nodes[-1]
+
+    yield make
+    problems = [problem for node in reversed(nodes) if (problem := node.close())]
+    assert not problems, "\n".join(problems)
+
+
+@pytest.fixture
+def node(make_node):
+    return make_node("--memory", "256M")
+
+
+@pytest.fixture
+def make_cluster(make_node):
+    """make_cluster(count, *flags) gives nodes on loopback; the first is the tracker."""
+
+    def make(count, *flags):
+        tracker = free_address()
+        first = make_node("--listen", tracker, *flags)
+        joining = ("--listen", "127.0.0.1:0", "--join", tracker, *flags)
+        return [first, *(make_node(*joining) for _ in range(count - 1))]
+
+    return make

@@ -1,0 +1,28 @@
+/* The command's line to a mount's daemon. */
+#pragma once
+
+#include "base/text.h"
+#include "control.h"
+
+struct sfs_client {
+    int control_fd;
+    char *mount_point;
+    char shuffle[SFS_NAME_SIZE];
+};
+
+#define SFS_NO_CLIENT ((struct sfs_client){.control_fd = -1})
+#define SFS_AUTO_CLIENT SFS_AUTO(sfs_client_close)
+
+int sfs_client_open_mount(struct sfs_client *client, const char *mount_point,
+                          struct sfs_error *err);
+/* `job` is a shuffle's path, which need not exist yet. */
+int sfs_client_open(struct sfs_client *client, const char *job, struct sfs_error *err);
+void sfs_client_close(struct sfs_client *client);
+
+/* Fills in the shuffle. */
+int sfs_client_ask(const struct sfs_client *client, struct sfs_control_request request,
+                   struct sfs_error *err);
+
+int sfs_read_in(const char *directory, const char *name, struct sfs_buffer *out,
+                struct sfs_error *err);
+json_t *sfs_read_json(const char *directory, const char *name, struct sfs_error *err);

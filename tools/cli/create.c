@@ -1,0 +1,139 @@
+#include "client.h"
+#include "command.h"
+
+#include "record/sample.h"
+
+#include <stdio.h>
+
+/* What decides a key's partition, apart from where the key stands in a record. */
+static int copy_partitioning(const char *job, struct sfs_settings *settings, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+    SFS_TRY(sfs_read_in(job, "config", &text, err));
+    bool is_range = memmem(text.bytes, text.length, "\npartitioner=range\n", 19) != NULL;
+    for (struct sfs_slice rest = sfs_buffer_slice(&text), value, key = {0};
+         sfs_split(&rest, '\n', &value);) {
+        (void)sfs_split(&value, '=', &key);
+        /* Bounds are compared as `order` says, so it is part of a range partitioning. */
+        if (sfs_slice_is(key, "partitions") || sfs_slice_is(key, "partitioner") ||
+            sfs_slice_is(key, "bound") ||
+            (is_range && sfs_slice_is(key, "order") && !sfs_slice_is(value, "none")))
+            SFS_TRY(sfs_settings_set(settings, key, value, err));
+    }
+    return 0;
+}
+
+/* How bounds compare: ordering by bytes and not ordering are alike in that. */
+static uint64_t comparison(const struct sfs_settings *settings)
+{
+    return settings->bound_count > 0 ? MAX(settings->order, (uint64_t)SFS_ORDER_KEY) : 0;
+}
+
+static int apply_flags(const struct sfs_arguments *arguments, struct sfs_settings *settings,
+                       struct sfs_error *err)
+{
+    for (const struct sfs_flag *flag = arguments->flags;
+         flag < arguments->flags + arguments->flag_count; flag++) {
+        if (sfs_is_own_flag(arguments, flag->name))
+            continue;
+        SFS_AUTO_FREE char *key = sfs_slice_copy(sfs_slice_of(flag->name), err);
+        if (!key)
+            return -1;
+        for (char *dash = key; (dash = strchr(dash, '-'));)
+            *dash = '_';
+        if (!flag->value[0] && strcmp(key, "bound") != 0)
+            return SFS_FAIL(err, EINVAL, "--%s needs a value", flag->name);
+        SFS_TRY(sfs_settings_set(settings, sfs_slice_of(key), sfs_slice_of(flag->value), err));
+    }
+    return 0;
+}
+
+static int sample(const struct sfs_arguments *arguments, struct sfs_settings *settings,
+                  struct sfs_error *err)
+{
+    SFS_AUTO_FREE char **paths = sfs_calloc(arguments->flag_count, sizeof(char *), err);
+    if (!paths)
+        return -1;
+    size_t count = 0;
+    for (size_t i = 0; i < arguments->flag_count; i++)
+        if (strcmp(arguments->flags[i].name, "sample") == 0)
+            paths[count++] = (char *)arguments->flags[i].value;
+    return sfs_sample_bounds(settings, paths, count, err);
+}
+
+static int gather_settings(const struct sfs_arguments *arguments, struct sfs_settings *settings)
+{
+    const char *like = sfs_flag_value(arguments, "like"),
+               *partitioner = sfs_flag_value(arguments, "partitioner");
+    bool samples = sfs_flag_value(arguments, "sample");
+    struct sfs_error err;
+    if (samples && (like || (partitioner && strcmp(partitioner, "range") != 0)))
+        return sfs_misuse(
+            arguments,
+            "--sample finds bounds for partitioner=range, so it goes with no other partitioning");
+    if (like && copy_partitioning(like, settings, &err) < 0)
+        return sfs_complain(like, &err);
+    struct sfs_settings copied = *settings;
+    if (apply_flags(arguments, settings, &err) < 0)
+        return sfs_misuse(arguments, "%s", err.message);
+    /* field:F may differ, since it says where a record has its partition and not which that is. */
+    bool both_by_field = strncmp(copied.partitioner, "field:", 6) == 0 &&
+                         strncmp(settings->partitioner, "field:", 6) == 0;
+    if (like &&
+        (copied.partitions != settings->partitions || copied.bound_count != settings->bound_count ||
+         (strcmp(copied.partitioner, settings->partitioner) != 0 && !both_by_field) ||
+         comparison(&copied) != comparison(settings)))
+        return sfs_misuse(arguments, "the flags would partition keys otherwise than %s does", like);
+    return samples && sample(arguments, settings, &err) < 0 ? sfs_complain(NULL, &err)
+                                                            : SFS_EXIT_DONE;
+}
+
+static int run_create(const struct sfs_arguments *arguments)
+{
+    SFS_AUTO_SETTINGS struct sfs_settings settings;
+    sfs_settings_init(&settings);
+    int status = gather_settings(arguments, &settings);
+    if (status != SFS_EXIT_DONE)
+        return status;
+    const char *job = arguments->operands[0];
+    SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+    SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
+    struct sfs_error err;
+    sfs_settings_print(&settings, true, &text);
+    if (sfs_buffer_check(&text, &err) < 0 || sfs_client_open(&client, job, &err) < 0)
+        return sfs_complain(job, &err);
+    struct sfs_control_request request = {.operation = SFS_CONTROL_CREATE,
+                                          .text = sfs_buffer_slice(&text)};
+    if (sfs_client_ask(&client, request, &err) == 0)
+        return SFS_EXIT_DONE;
+    return err.code == EINVAL ? sfs_misuse(arguments, "%s", err.message) : sfs_complain(job, &err);
+}
+
+static void print_setting_flags(void)
+{
+    const struct sfs_setting_help *setting;
+    for (size_t i = 0; (setting = sfs_setting_help(i)); i++) {
+        char name[64], meaning[160];
+        (void)snprintf(name, sizeof name, "%s", setting->name);
+        for (char *underscore = name; (underscore = strchr(underscore, '_'));)
+            *underscore = '-';
+        (void)snprintf(meaning, sizeof meaning, setting->fallback ? "%s (default %s)" : "%s",
+                       setting->values, setting->fallback);
+        sfs_print_flag(name, "VALUE", meaning);
+    }
+}
+
+const struct sfs_command_line sfs_create_command = {
+    .name = "create",
+    .operands = "JOB [--KEY VALUE]...",
+    .summary = "Make a shuffle with these settings.\nIt succeeds again with the same settings, so "
+               "every worker may call it.",
+    .least_operands = 1,
+    .most_operands = 1,
+    .flags =
+        (const struct sfs_option_help[]){
+            {"like", "JOB", "partition keys as that shuffle does, for a join"},
+            {"sample", "FILE", "choose range bounds from this file; may be repeated"},
+            {0}},
+    .print_other_flags = print_setting_flags,
+    .run = run_create};

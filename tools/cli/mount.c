@@ -1,0 +1,175 @@
+#include "client.h"
+#include "command.h"
+#include "daemon.h"
+#include "mounts.h"
+
+#include "base/hash.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum { EXIT_WAIT_MS = 120000 };
+
+static int default_store(const char *mount_point, struct sfs_buffer *path, struct sfs_error *err)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    const struct passwd *user = home && home[0] == '/' ? NULL : getpwuid(geteuid());
+    if (state && state[0] == '/')
+        sfs_buffer_printf(path, "%s", state);
+    else if (user || (home && home[0] == '/'))
+        sfs_buffer_printf(path, "%s/.local/state", user ? user->pw_dir : home);
+    else
+        return SFS_FAIL(err, EINVAL, "this user has no home directory; give --store");
+    sfs_buffer_printf(path, "/shufflefs/%.100s-%016" PRIx64, strrchr(mount_point, '/') + 1,
+                      sfs_hash(mount_point, strlen(mount_point)));
+    return 0;
+}
+
+/* The daemon leaves the working directory, and must not keep its store inside its own mount. */
+static int settle_store(struct sfs_node_options *node, const char *mount_point,
+                        struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer path = {0};
+    SFS_AUTO_FREE char *resolved = node->store ? realpath(node->store, NULL) : NULL;
+    SFS_AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!node->store)
+        SFS_TRY(default_store(mount_point, &path, err));
+    else if (resolved || node->store[0] == '/')
+        sfs_buffer_printf(&path, "%s", resolved ?: node->store);
+    else if (here)
+        sfs_buffer_printf(&path, "%s/%s", here, node->store);
+    else
+        return SFS_FAIL_ERRNO(err, "cannot find the working directory");
+    sfs_buffer_put(&path, '\0');
+    SFS_TRY(sfs_buffer_check(&path, err));
+    size_t length = strlen(mount_point);
+    if (strncmp(path.bytes, mount_point, length) == 0 &&
+        (!path.bytes[length] || path.bytes[length] == '/'))
+        return SFS_FAIL(err, EINVAL, "the store %s lies within the mount point", path.bytes);
+    return sfs_node_options_set(node, "store", path.bytes, err);
+}
+
+static int clear_mount_point(const char *mount_point, struct sfs_error *err)
+{
+    enum sfs_mount_state state;
+    SFS_TRY(sfs_mount_state(mount_point, &state, err));
+    if (state == SFS_MOUNTED)
+        return SFS_FAIL(err, EBUSY, "%s is mounted already", mount_point);
+    if (state == SFS_STALE)
+        SFS_TRY(sfs_detach(mount_point, true, err));
+    struct stat status;
+    if (stat(mount_point, &status) < 0)
+        return SFS_FAIL_ERRNO(err, "cannot use %s as a mount point", mount_point);
+    return S_ISDIR(status.st_mode) ? 0
+                                   : SFS_FAIL(err, ENOTDIR, "%s is not a directory", mount_point);
+}
+
+static int run_mount(const struct sfs_arguments *arguments)
+{
+    SFS_AUTO(sfs_node_options_free) struct sfs_node_options node;
+    sfs_node_options_init(&node);
+    struct sfs_error err;
+    for (const struct sfs_flag *flag = arguments->flags;
+         flag < arguments->flags + arguments->flag_count; flag++)
+        if (!sfs_is_own_flag(arguments, flag->name) &&
+            sfs_node_options_set(&node, flag->name, flag->value, &err) < 0)
+            return sfs_misuse(arguments, "%s", err.message);
+    const char *directory = arguments->operands[0];
+    if (mkdir(directory, 0777) < 0 && errno != EEXIST && errno != ENOTCONN) {
+        sfs_error_from_errno(&err, "cannot make the mount point %s", directory);
+        return sfs_complain(NULL, &err);
+    }
+    SFS_AUTO_FREE char *mount_point = sfs_resolve_mount_point(directory, &err);
+    if (!mount_point || clear_mount_point(mount_point, &err) < 0 ||
+        settle_store(&node, mount_point, &err) < 0)
+        return sfs_complain(NULL, &err);
+    if (sfs_node_options_check(&node, &err) < 0)
+        return sfs_misuse(arguments, "%s", err.message);
+    struct sfs_daemon_options daemon = {
+        .node = &node,
+        .mount = {.mount_point = mount_point,
+                  .allow_other = sfs_flag_value(arguments, "allow-other")},
+        .log_file = sfs_flag_value(arguments, "log"),
+        .foreground = sfs_flag_value(arguments, "foreground")};
+    return sfs_daemon_run(&daemon, &err) < 0 ? sfs_complain(NULL, &err) : SFS_EXIT_DONE;
+}
+
+static void print_node_flags(void)
+{
+    const struct sfs_option_help *option;
+    for (size_t i = 0; (option = sfs_node_option_help(i)); i++)
+        sfs_print_flag(option->name, option->value, option->meaning);
+}
+
+const struct sfs_command_line sfs_mount_command = {
+    .name = "mount",
+    .operands = "DIR [FLAG]...",
+    .summary = "Mount a node on DIR.\nIt returns when the mount is usable, and clears a stale "
+               "mount left by a crash.",
+    .least_operands = 1,
+    .most_operands = 1,
+    .flags =
+        (const struct sfs_option_help[]){
+            {"foreground", NULL, "stay in the foreground, and log to standard error"},
+            {"log", "FILE", "append the log to this file"},
+            {"allow-other", NULL, "let other users use the mount"},
+            {0}},
+    .print_other_flags = print_node_flags,
+    .run = run_mount};
+
+/* Lets closed maps commit, and returns a descriptor that tells when the daemon has exited. */
+static int prepare_daemon(const char *mount_point, struct sfs_error *err)
+{
+    SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
+    SFS_TRY(sfs_client_open_mount(&client, mount_point, err));
+    struct sfs_error unsettled;
+    if (sfs_client_ask(&client, (struct sfs_control_request){.operation = SFS_CONTROL_SETTLE},
+                       &unsettled) < 0)
+        (void)sfs_complain("a closed map may not have committed", &unsettled);
+    json_t *node = sfs_read_json(mount_point, ".node", err);
+    if (!node)
+        return -1;
+    pid_t daemon = (pid_t)json_integer_value(json_object_get(node, "pid"));
+    json_decref(node);
+    int fd = (int)syscall(SYS_pidfd_open, daemon, 0);
+    return fd < 0 ? SFS_FAIL_ERRNO(err, "cannot find the daemon, pid %d", daemon) : fd;
+}
+
+static int unmount(const char *directory, struct sfs_error *err)
+{
+    enum sfs_mount_state state;
+    SFS_AUTO_FREE char *mount_point = sfs_resolve_mount_point(directory, err);
+    if (!mount_point || sfs_mount_state(mount_point, &state, err) < 0)
+        return -1;
+    if (state == SFS_NOT_MOUNTED)
+        return SFS_FAIL(err, EINVAL, "%s is not a shufflefs mount", directory);
+    if (state == SFS_STALE)
+        return sfs_detach(mount_point, true, err);
+    SFS_AUTO_FD int daemon = prepare_daemon(mount_point, err);
+    SFS_TRY(daemon);
+    SFS_TRY(sfs_detach(mount_point, false, err));
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){daemon, POLLIN, 0}, 1, EXIT_WAIT_MS)) != 1)
+        return SFS_FAIL(err, EBUSY,
+                        "%s is unmounted, but its daemon still runs; is it mounted elsewhere too?",
+                        directory);
+    return 0;
+}
+
+static int run_unmount(const struct sfs_arguments *arguments)
+{
+    struct sfs_error err;
+    return unmount(arguments->operands[0], &err) < 0 ? sfs_complain(NULL, &err) : SFS_EXIT_DONE;
+}
+
+const struct sfs_command_line sfs_unmount_command = {
+    .name = "unmount",
+    .operands = "DIR",
+    .summary =
+        "Unmount a node.\nIt returns when the daemon has let go of the store, which is kept.",
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run_unmount};

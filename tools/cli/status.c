@@ -1,0 +1,230 @@
+#include "status.h"
+
+#include "client.h"
+#include "command.h"
+
+#include "base/io.h"
+
+#include <stdio.h>
+
+enum { MOST_BARS = 32, BAR_WIDTH = 40, MOST_NAMES = 20 };
+
+struct short_text {
+    char text[96];
+};
+
+static struct short_text size_text(double bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    size_t unit = 0;
+    for (; bytes >= 1024 && unit + 1 < SFS_COUNT(units); unit++)
+        bytes /= 1024;
+    struct short_text size;
+    (void)snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, bytes, units[unit]);
+    return size;
+}
+
+static const char *text_in(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name)) ?: "";
+}
+
+static json_int_t number_in(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+static struct short_text progress_text(const json_t *status)
+{
+    struct short_text progress;
+    json_int_t expected = number_in(status, "maps_expected");
+    int used = snprintf(progress.text, sizeof progress.text,
+                        expected ? "%s, %lld of %lld maps" : "%s, %lld maps",
+                        text_in(status, "state"), number_in(status, "maps_committed"), expected);
+    if (!expected && used > 0 && strcmp(text_in(status, "state"), "open") == 0)
+        (void)snprintf(progress.text + used, sizeof progress.text - (size_t)used, ", not sealed");
+    return progress;
+}
+
+void sfs_explain_time_out(const char *job, struct sfs_error *err)
+{
+    struct sfs_error ignored;
+    json_auto_t *status = sfs_read_json(job, "status", &ignored);
+    const json_t *failure = json_array_get(json_object_get(status, "failed"), 0);
+    const char *lost = json_string_value(json_array_get(json_object_get(status, "lost"), 0));
+    if (failure)
+        sfs_error_set(err, ETIMEDOUT, "timed out: %s; map '%s' failed: %s",
+                      progress_text(status).text, text_in(failure, "map"),
+                      text_in(failure, "reason"));
+    else if (lost)
+        sfs_error_set(err, ETIMEDOUT, "timed out: %s; map '%s' is lost", progress_text(status).text,
+                      lost);
+    else if (status)
+        sfs_error_set(err, ETIMEDOUT, "timed out: %s", progress_text(status).text);
+}
+
+static void print_maps(const json_t *status, const char *list)
+{
+    const json_t *items = json_object_get(status, list), *item;
+    size_t index;
+    json_array_foreach (items, index, item) {
+        if (index == MOST_NAMES) {
+            sfs_print_line("%s: and %zu more; --json lists all", list,
+                           json_array_size(items) - index);
+            return;
+        }
+        if (json_is_string(item))
+            sfs_print_line("%s: %s", list, json_string_value(item));
+        else
+            sfs_print_line("%s: %s: %s", list, text_in(item, "map"), text_in(item, "reason"));
+    }
+}
+
+struct extent {
+    json_int_t bytes, records, largest;
+    size_t largest_at;
+};
+
+static struct extent measure(const json_t *partitions, size_t first, size_t end)
+{
+    struct extent extent = {.largest_at = first};
+    for (size_t i = first; i < end; i++) {
+        json_int_t bytes = number_in(json_array_get(partitions, i), "bytes");
+        extent.bytes += bytes;
+        extent.records += number_in(json_array_get(partitions, i), "records");
+        if (bytes > extent.largest) {
+            extent.largest = bytes;
+            extent.largest_at = i;
+        }
+    }
+    return extent;
+}
+
+/* A bar stands for the largest of its partitions, so that one hot key is not averaged away. */
+static void print_partitions(const json_t *partitions)
+{
+    size_t count = json_array_size(partitions), step = (count + MOST_BARS - 1) / MOST_BARS;
+    struct extent all = measure(partitions, 0, count);
+    if (all.records > 0 || all.bytes == 0)
+        sfs_print_line("%zu partitions, %s, %lld records", count, size_text((double)all.bytes).text,
+                       all.records);
+    else
+        sfs_print_line("%zu partitions, %s", count, size_text((double)all.bytes).text);
+    if (all.bytes == 0)
+        return;
+    sfs_print_line("skew: partition %zu is %.1f times the mean%s", all.largest_at,
+                   (double)all.largest * (double)count / (double)all.bytes,
+                   step > 1 ? "; each bar is the largest of its range" : "");
+    for (size_t first = 0; first < count; first += step) {
+        size_t last = MIN(first + step, count) - 1;
+        json_int_t largest = measure(partitions, first, last + 1).largest;
+        char label[48], bar[BAR_WIDTH + 1] = "";
+        (void)snprintf(label, sizeof label, last > first ? "%zu-%zu" : "%zu", first, last);
+        memset(bar, '#', (size_t)((largest * BAR_WIDTH + all.largest - 1) / all.largest));
+        sfs_print_line("%15s %10s %s", label, size_text((double)largest).text, bar);
+    }
+}
+
+static void print_peers(const json_t *node)
+{
+    const json_t *peer;
+    size_t index;
+    json_array_foreach (json_object_get(node, "peers"), index, peer)
+        sfs_print_line("peer %s: %s%s",
+                       text_in(peer, "address")[0] ? text_in(peer, "address") : text_in(peer, "id"),
+                       text_in(peer, "state"),
+                       json_is_true(json_object_get(peer, "tracker")) ? ", the tracker" : "");
+}
+
+static int print_shuffle(const char *job, struct sfs_error *err)
+{
+    json_auto_t *status = sfs_read_json(job, "status", err);
+    if (!status)
+        return -1;
+    sfs_print_line("%s: %s, generation %lld, %lld spills", job, progress_text(status).text,
+                   number_in(status, "generation"), number_in(status, "spills"));
+    static const char *const lists[] = {"writing", "drafts", "failed", "lost"};
+    for (size_t i = 0; i < SFS_COUNT(lists); i++)
+        print_maps(status, lists[i]);
+    if (text_in(status, "last_error")[0])
+        sfs_print_line("last error: %s", text_in(status, "last_error"));
+    json_auto_t *node = sfs_read_json(job, "../.node", err);
+    print_peers(node);
+    print_partitions(json_object_get(status, "partitions"));
+    return 0;
+}
+
+static int print_summary(void *mount_point, int dir_fd, const char *name, struct sfs_error *err)
+{
+    (void)dir_fd;
+    if (strcmp(name, ".node") == 0)
+        return 0;
+    char path[SFS_NAME_SIZE + sizeof "/status"];
+    (void)snprintf(path, sizeof path, "%s/status", name);
+    json_auto_t *status = sfs_read_json(mount_point, path, err);
+    if (!status)
+        return err->code == ENOENT ? 0 : -1; /* removed since it was listed */
+    const json_t *partitions = json_object_get(status, "partitions");
+    sfs_print_line(
+        "shuffle %s: %s, %s, %zu failed, %zu lost", name, progress_text(status).text,
+        size_text((double)measure(partitions, 0, json_array_size(partitions)).bytes).text,
+        json_array_size(json_object_get(status, "failed")),
+        json_array_size(json_object_get(status, "lost")));
+    return 0;
+}
+
+static int print_node(const char *mount_point, struct sfs_error *err)
+{
+    json_auto_t *node = sfs_read_json(mount_point, ".node", err);
+    if (!node)
+        return -1;
+    const char *address = text_in(node, "address");
+    sfs_print_line("node %s%s%s%s, pid %lld", text_in(node, "id"), address[0] ? " at " : "",
+                   address, json_is_true(json_object_get(node, "tracker")) ? ", the tracker" : "",
+                   number_in(node, "pid"));
+    sfs_print_line("store: %s", text_in(node, "store"));
+    sfs_print_line("memory: %s of %s", size_text((double)number_in(node, "memory_used")).text,
+                   size_text((double)number_in(node, "memory_budget")).text);
+    sfs_print_line("fetched: %s in %lld requests",
+                   size_text((double)number_in(node, "fetched_bytes")).text,
+                   number_in(node, "fetch_requests"));
+    print_peers(node);
+    if (!json_is_true(json_object_get(node, "tracker_answers")))
+        return SFS_FAIL(err, EIO, "the tracker does not answer");
+    return sfs_list_directory(AT_FDCWD, mount_point, print_summary, (void *)mount_point, err);
+}
+
+static int print_status(const char *path, bool as_json, struct sfs_error *err)
+{
+    SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
+    bool is_mount = sfs_client_open_mount(&client, path, err) == 0;
+    if (!is_mount && (err->code != EINVAL || sfs_client_open(&client, path, err) < 0))
+        return err->code == EINVAL
+                   ? SFS_FAIL(err, EINVAL, "it is neither a shufflefs mount nor a shuffle")
+                   : -1;
+    if (!as_json)
+        return is_mount ? print_node(path, err) : print_shuffle(path, err);
+    SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+    SFS_TRY(sfs_read_in(path, is_mount ? ".node" : "status", &text, err));
+    return sfs_write_all(STDOUT_FILENO, sfs_buffer_slice(&text), "the output", err);
+}
+
+static int run_status(const struct sfs_arguments *arguments)
+{
+    struct sfs_error err;
+    const char *path = arguments->operands[0];
+    return print_status(path, sfs_flag_value(arguments, "json"), &err) < 0
+               ? sfs_complain(path, &err)
+               : SFS_EXIT_DONE;
+}
+
+const struct sfs_command_line sfs_status_command = {
+    .name = "status",
+    .operands = "JOB|DIR [--json]",
+    .summary = "Show a shuffle's progress, failures and skew, or a node and its peers.",
+    .least_operands = 1,
+    .most_operands = 1,
+    .flags =
+        (const struct sfs_option_help[]){{"json", NULL, "print JOB/status or DIR/.node as it is"},
+                                         {0}},
+    .run = run_status};
