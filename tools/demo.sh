@@ -35,14 +35,14 @@ show() {
 }
 
 # Bytes above ASCII count as letters, which keeps UTF-8 words whole.
-split_words=(tr -cs 'A-Za-z\200-\377' '\n')
+letters='A-Za-z\200-\377'
 
 show shufflefs mount mount --store store
 show shufflefs create mount/words --partitions 4 --maps "${#files[@]}" --combine count
 echo
 for i in "${!files[@]}"; do
-    echo "\$ shufflefs map mount/words $i -- ${split_words[*]@Q} < ${files[i]}"
-    shufflefs map "$work/mount/words" "$i" -- "${split_words[@]}" <"${files[i]}"
+    printf '%s\n' "\$ shufflefs map mount/words $i -- tr -cs '$letters' '\\n' < ${files[i]}"
+    shufflefs map "$work/mount/words" "$i" -- tr -cs "$letters" '\n' <"${files[i]}"
 done
 show shufflefs status mount/words
 show ls -l mount/words/reduce
