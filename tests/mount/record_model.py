@@ -1,0 +1,274 @@
+"""Random shuffles, and what their partitions must hold, worked out in plain Python."""
+
+import json
+import struct
+from collections import defaultdict
+from dataclasses import dataclass
+from decimal import Decimal, localcontext
+from typing import NamedTuple
+
+import xxhash
+
+# The fields of a text record. A pair has the first two.
+NAMES = ["word", "amount", "rank", "part", "note"]
+WORD, AMOUNT, RANK, PART, NOTE = range(5)
+AWKWARD = ["", " ", "a", "ab", "A", "a\0", "a\0b", "é", "😀", "null", "shared-prefix-", "\x7f"]
+NEEDS_QUOTES = ['"', 'say "hi"', "a,b", "a;b|c", "a\tb", "two\nlines", "cr\r\nlf", "\\", '\\"']
+
+
+class Record(NamedTuple):
+    values: list[bytes]  # unquoted
+    sources: list[bytes]  # as written
+    raw: bytes
+
+
+def pair(key, value):
+    return struct.pack(">II", len(key), len(value)) + key + value
+
+
+def hash_partition(key, partitions):
+    joined = key[0] if len(key) == 1 else b"".join(struct.pack(">I", len(f)) + f for f in key)
+    return xxhash.xxh3_64_intdigest(joined) % partitions
+
+
+def spark_partition(key, partitions):
+    def times(value, factor, rotation=0):
+        value = value * factor & 0xFFFFFFFF
+        return (value << rotation | value >> (32 - rotation)) & 0xFFFFFFFF
+
+    state = 42
+    for field in key:
+        for word in struct.unpack(f"<{len(field) // 4}i{len(field) % 4}b", field):
+            state ^= times(times(word, 0xCC9E2D51, 15), 0x1B873593)
+            state = (times(state, 1, 13) * 5 + 0xE6546B64) & 0xFFFFFFFF
+        state ^= len(field)
+        state = times(state ^ state >> 16, 0x85EBCA6B)
+        state = times(state ^ state >> 13, 0xC2B2AE35)
+        state ^= state >> 16
+    return (state - (state >> 31 << 32)) % partitions
+
+
+def number(value):
+    return None if value in (b"", b"null") else Decimal(value.decode())
+
+
+def comparable(value, numeric):
+    if not numeric:
+        return value
+    return Decimal("-Infinity") if number(value) is None else number(value)
+
+
+def aggregate(name, values):
+    if name == "count":
+        return b"%d" % len(values)
+    present = [value for value in values if number(value) is not None]
+    if not present:
+        return b""
+    if name != "sum":
+        return {"min": min, "max": max}[name](present, key=number)
+    with localcontext(prec=120):
+        return f"{sum(map(number, present)):f}".encode()
+
+
+def random_number(rng):
+    kind = rng.random()
+    if kind < 0.6:
+        return str(rng.randint(-20, 20))
+    if kind < 0.85:
+        return f"{rng.uniform(-20, 20):.{rng.randint(0, 4)}f}"
+    if kind < 0.9:
+        return f"{rng.randint(-99, 99)}.{rng.randint(0, 9)}{rng.choice('eE')}{rng.randint(-6, 6)}"
+    return (
+        "null" if kind < 0.95 else str(rng.randint(-1, 1) * rng.getrandbits(rng.choice([63, 99])))
+    )
+
+
+@dataclass
+class Layout:
+    """How records are spelled."""
+
+    format: str
+    delimiter: bytes = b""
+    escape: bytes = b""
+    header: bool = False
+
+    @classmethod
+    def random(cls, rng, format):
+        if format not in ("tsv", "csv"):
+            return cls(format)
+        usual = b"\t" if format == "tsv" else b","
+        escape = rng.choice([b"", b"\\"]) if format == "csv" else b""
+        return cls(format, rng.choice([usual, usual, b";", b"|"]), escape, rng.random() < 0.5)
+
+    def settings(self):
+        settings = {"format": self.format, "header": self.header}
+        given = {"delimiter": self.delimiter.decode(), "escape": self.escape.decode()}
+        return settings | {key: value for key, value in given.items() if value}
+
+    def field_name(self, field):
+        return NAMES[field] if self.header or self.format == "jsonl" else str(field + 1)
+
+    def header_line(self, names=NAMES):
+        return self.delimiter.join(name.encode() for name in names) + b"\n" if self.header else b""
+
+    def spell(self, rng, field, value):
+        if self.format == "jsonl" and field in (WORD, NOTE):
+            return json.dumps(value.decode(), ensure_ascii=rng.random() < 0.5).encode()
+        if self.format != "csv":
+            return value
+        if rng.random() < 0.9 and len(value.translate(None, b'"\r\n' + self.delimiter)) == len(
+            value
+        ):
+            return value
+        if self.escape:
+            return b'"' + value.replace(b"\\", b"\\\\").replace(b'"', b'\\"') + b'"'
+        return b'"' + value.replace(b'"', b'""') + b'"'
+
+    def join(self, names, sources, ending=b"\n"):
+        if self.format == "pairs":
+            return pair(*sources[:2])
+        if self.format != "jsonl":
+            return self.delimiter.join(sources) + ending
+        members = zip(names, sources, strict=True)
+        return (
+            b"{%s}" % b",".join(b'"%s":%s' % (n.encode(), s or b"null") for n, s in members)
+            + ending
+        )
+
+    def record(self, rng, texts):
+        values = [text.encode() for text in texts]
+        sources = [self.spell(rng, field, value) for field, value in enumerate(values)]
+        return Record(values, sources, self.join(NAMES, sources, rng.choice([b"\n", b"\r\n"])))
+
+    def file(self, rng, records):
+        """A map's input, with the noise that must make no difference."""
+        if self.format == "pairs":
+            return b"".join(record.raw for record in records)
+        lines = [record.raw + (b"\n" if rng.random() < 0.02 else b"") for record in records]
+        text = rng.choice([b"", b"\xef\xbb\xbf"]) + self.header_line() + b"".join(lines)
+        return text.removesuffix(b"\n") if rng.random() < 0.5 else text
+
+
+class Shuffle:
+    """Random settings and maps. `mode` is plain, ordered, aggregated or first."""
+
+    def __init__(self, rng, format, mode, records, padding=0):
+        self.rng, self.mode = rng, mode
+        self.layout = Layout.random(rng, format)
+        self.partitions = rng.choice([1, 2, 3] if padding else [1, 2, 7, 33, 257])
+        self.choose_rules(format == "pairs", many_keys=bool(padding))
+        words = AWKWARD + (NEEDS_QUOTES if format != "tsv" else [])
+        suffixes = records * 2 if padding else rng.choice([1, 5, 200])
+        self.maps = {
+            name: [self.random_record(words, suffixes, padding) for _ in range(count)]
+            for name, count in {"m2": records, "m9": 0, "m10": records // 3, "n": 1}.items()
+        }
+        self.bounds = self.choose_bounds() if self.partitioner == "range" else []
+
+    def choose_rules(self, is_pairs, many_keys):
+        rng = self.rng
+        orders = ["key", "key-desc"] + ["numeric", "numeric-desc"] * (
+            not is_pairs and not many_keys
+        )
+        self.order = "none" if self.mode == "plain" else rng.choice(orders)
+        self.numeric, self.descending = "numeric" in self.order, "desc" in self.order
+        keys = [[RANK], [RANK, PART]] if self.numeric else [[WORD], [WORD, RANK], [PART, WORD]]
+        self.key = [WORD] if is_pairs else rng.choice(keys)
+        self.partitioner = rng.choice(["hash", "spark", "range"] + ["field"] * (not is_pairs))
+        self.aggregates, self.order_by = [], []
+        if self.mode == "aggregated":
+            count = 1 if is_pairs else rng.randint(1, 4)
+            self.aggregates = rng.sample(["count", "sum", "min", "max"], count)
+        if self.mode == "ordered":
+            for field in rng.sample([AMOUNT] if is_pairs else [AMOUNT, RANK], 2 - is_pairs):
+                if rng.random() < 0.5:
+                    self.order_by.append((field, rng.random() < 0.7, rng.random() < 0.5))
+
+    def random_record(self, words, suffixes, padding):
+        rng = self.rng
+        suffix = rng.randrange(suffixes)
+        word = rng.choice(words[:2] if padding else words) + (f"{suffix:x}" if suffix else "")
+        part = str(rng.randrange(self.partitions))
+        fields = [word + "." * padding, random_number(rng), random_number(rng), part]
+        return self.layout.record(rng, [*fields, rng.choice(words)])
+
+    def key_of(self, record):
+        return tuple(record.values[field] for field in self.key)
+
+    def rank_of(self, key):
+        return [comparable(value, self.numeric) for value in key]
+
+    def choose_bounds(self):
+        chosen = self.rng.choices(self.maps["m2"], k=self.partitions - 1)
+        return sorted(map(self.key_of, chosen), key=self.rank_of, reverse=self.descending)
+
+    def settings(self):
+        name = self.layout.field_name
+        combine = [a if a == "count" else f"{a}:{name(AMOUNT)}" for a in self.aggregates]
+        settings = self.layout.settings() | {
+            "partitions": self.partitions,
+            "maps": len(self.maps),
+            "key": ",".join(map(name, self.key)),
+            "partitioner": self.partitioner.replace("field", f"field:{name(PART)}"),
+            "combine": "first" if self.mode == "first" else ",".join(combine) or "none",
+            "order": self.order,
+            "bound": [
+                "\t".join("".join(f"\\x{byte:02x}" for byte in value) for value in bound)
+                for bound in self.bounds
+            ],
+        }
+        if self.order_by:
+            settings["order_by"] = ",".join(
+                name(field) + ":numeric" * numeric + ":desc" * descending
+                for field, numeric, descending in self.order_by
+            )
+        return settings
+
+    def partition_of(self, record, bounds):
+        key = self.key_of(record)
+        if self.partitioner == "field":
+            return int(record.values[PART])
+        if self.partitioner == "range":
+            rank = self.rank_of(key)
+            return sum(rank < bound if self.descending else rank > bound for bound in bounds)
+        assign = hash_partition if self.partitioner == "hash" else spark_partition
+        return assign(key, self.partitions)
+
+    def ordered(self, records):
+        for field, numeric, descending in reversed(self.order_by):
+            records = sorted(
+                records, key=lambda r: comparable(r.values[field], numeric), reverse=descending
+            )
+        return sorted(records, key=lambda r: self.rank_of(self.key_of(r)), reverse=self.descending)
+
+    def titles(self):
+        amount = self.layout.field_name(AMOUNT)
+        totals = [name if name == "count" else f"{name}_{amount}" for name in self.aggregates]
+        return [NAMES[field] for field in self.key] + totals if totals else NAMES
+
+    def combined(self, group):
+        if self.mode == "first":
+            return group[0].raw
+        amounts = [record.values[AMOUNT] for record in group]
+        label = [group[0].sources[field] for field in self.key]
+        totals = [aggregate(name, amounts) for name in self.aggregates]
+        return self.layout.join(self.titles(), label + totals)
+
+    def reduced(self, records):
+        if self.mode in ("plain", "ordered"):
+            return [r.raw for r in (records if self.mode == "plain" else self.ordered(records))]
+        groups = defaultdict(list)
+        # Keys that are equal as numbers but spelled differently stay apart, in byte order.
+        for record in self.ordered(sorted(records, key=self.key_of)):
+            groups[self.key_of(record)].append(record)
+        return [self.combined(group) for group in groups.values()]
+
+    def expected(self):
+        """The bytes of each partition that holds records."""
+        bounds = [self.rank_of(bound) for bound in self.bounds]
+        partitions = defaultdict(list)
+        for records in self.maps.values():
+            for record in records:
+                partitions[self.partition_of(record, bounds)].append(record)
+        header = self.layout.header_line(self.titles())
+        return {r: header + b"".join(self.reduced(records)) for r, records in partitions.items()}
