@@ -7,6 +7,7 @@
 
 struct sfs_mount_options {
     const char *mount_point; /* absolute */
+    const char *spark_dir;   /* absolute, or NULL */
     bool allow_other;
 };
 

@@ -23,6 +23,9 @@ static int look_up_in_root(struct sfs_call *call, struct sfs_inode *root, const 
         return find_fixed(call, &sfs_kind_node_file, NULL, found);
     if (strcmp(name, ".control") == 0)
         return find_fixed(call, &sfs_kind_control, NULL, found);
+    int is_spark = sfs_look_up_spark_shuffle(call, name, found);
+    if (is_spark)
+        return is_spark < 0 ? -1 : 0;
     SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(call->fs->node, name, &call->wait, &call->err);
     return find_shuffle(call, job, found);
 }
@@ -37,7 +40,12 @@ static int list_root(struct sfs_call *call, struct sfs_inode *root, struct sfs_l
 {
     (void)root;
     SFS_TRY(sfs_listing_add_kind(listing, ".node", &sfs_kind_node_file, NULL, &call->err));
-    return sfs_jobs_list(call->fs->node, list_shuffle, listing, &call->wait, &call->err);
+    if (call->fs->spark)
+        SFS_TRY(sfs_list_spark_shuffles(call, listing));
+    SFS_TRY(sfs_jobs_list(call->fs->node, list_shuffle, listing, &call->wait, &call->err));
+    if (call->fs->spark)
+        sfs_listing_sort(listing); /* Spark's shuffle hides one of ours that has its name */
+    return 0;
 }
 
 static int make_shuffle(struct sfs_call *call, const char *name, struct sfs_found *found)
@@ -50,7 +58,12 @@ static int make_shuffle(struct sfs_call *call, const char *name, struct sfs_foun
 static int remove_shuffle(struct sfs_call *call, struct sfs_inode *root, const char *name)
 {
     (void)root;
-    if (sfs_check_shuffle_name(name, &call->err) < 0)
+    struct sfs_found found;
+    int is_spark = sfs_look_up_spark_shuffle(call, name, &found);
+    SFS_TRY(is_spark);
+    if (is_spark)
+        sfs_inode_release(call->fs, found.place.inode, 1);
+    if (is_spark || sfs_check_shuffle_name(name, &call->err) < 0)
         return SFS_FAIL(&call->err, EPERM, "%s cannot be removed", name);
     SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(call->fs->node, name, &call->wait, &call->err);
     if (!job || sfs_check_owner(call, job) < 0)

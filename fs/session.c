@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "spark/view.h"
 
 #include <stdio.h>
 #include <sys/sysmacros.h>
@@ -49,6 +50,9 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
         !(fs->watchers = sfs_pool_new(MOST_WATCHERS, err)))
         return SFS_FAIL_MEMORY(err);
     fs->root = root.place.inode;
+    if (fs->options.spark_dir &&
+        !(fs->spark = sfs_spark_view_new(fs->node, fs->options.spark_dir, err)))
+        return -1;
 
     const char *mount_point = fs->options.mount_point;
     char *words[] = {"shufflefs", "-ofsname=shufflefs,subtype=shufflefs,noatime", "-oallow_other"};
@@ -123,5 +127,6 @@ void sfs_filesystem_unmount(struct sfs_filesystem *fs)
     if (fs->session)
         fuse_session_destroy(fs->session);
     sfs_inodes_free(fs);
+    sfs_spark_view_free(fs->spark);
     free(fs);
 }

@@ -14,6 +14,7 @@
 struct sfs_filesystem {
     struct sfs_node *node;
     struct sfs_mount_options options;
+    struct sfs_spark_view *spark; /* NULL without --spark-dir */
     struct fuse_session *session;
     struct sfs_loop *loop;
     struct sfs_pool *watchers; /* of closed maps */
@@ -161,6 +162,10 @@ int sfs_fail_not_found(struct sfs_call *call);
 struct sfs_handle *sfs_text_handle(struct sfs_call *call, struct sfs_buffer *text, int flags);
 int sfs_deliver_text(struct sfs_call *call, struct sfs_slice text, struct sfs_read read);
 int sfs_ignore_truncation(struct sfs_call *call, struct sfs_inode *inode, uint64_t size);
+
+/* spark.c. The look-up returns 1 if the name is one of Spark's shuffles, and 0 if not. */
+int sfs_look_up_spark_shuffle(struct sfs_call *call, const char *name, struct sfs_found *found);
+int sfs_list_spark_shuffles(struct sfs_call *call, struct sfs_listing *listing);
 
 /* draft.c and closing.c */
 struct sfs_handle *sfs_create_draft(struct sfs_call *call, struct sfs_job *job, const char *name,

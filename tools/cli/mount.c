@@ -29,6 +29,12 @@ static int default_store(const char *mount_point, struct sfs_buffer *path, struc
     return 0;
 }
 
+static bool lies_within(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+    return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
+}
+
 /* The daemon leaves the working directory, and must not keep its store inside its own mount. */
 static int settle_store(struct sfs_node_options *node, const char *mount_point,
                         struct sfs_error *err)
@@ -46,11 +52,21 @@ static int settle_store(struct sfs_node_options *node, const char *mount_point,
         return SFS_FAIL_ERRNO(err, "cannot find the working directory");
     sfs_buffer_put(&path, '\0');
     SFS_TRY(sfs_buffer_check(&path, err));
-    size_t length = strlen(mount_point);
-    if (strncmp(path.bytes, mount_point, length) == 0 &&
-        (!path.bytes[length] || path.bytes[length] == '/'))
+    if (lies_within(path.bytes, mount_point))
         return SFS_FAIL(err, EINVAL, "the store %s lies within the mount point", path.bytes);
     return sfs_node_options_set(node, "store", path.bytes, err);
+}
+
+static int resolve_spark_dir(const char *given, const char *mount_point, char **resolved,
+                             struct sfs_error *err)
+{
+    if (!given)
+        return 0;
+    if (!(*resolved = realpath(given, NULL)))
+        return SFS_FAIL_ERRNO(err, "cannot use --spark-dir %s", given);
+    if (lies_within(*resolved, mount_point))
+        return SFS_FAIL(err, EINVAL, "--spark-dir %s lies within the mount point", given);
+    return 0;
 }
 
 static int clear_mount_point(const char *mount_point, struct sfs_error *err)
@@ -84,7 +100,10 @@ static int run_mount(const struct sfs_arguments *arguments)
         return sfs_complain(NULL, &err);
     }
     SFS_AUTO_FREE char *mount_point = sfs_resolve_mount_point(directory, &err);
+    SFS_AUTO_FREE char *spark_dir = NULL;
     if (!mount_point || clear_mount_point(mount_point, &err) < 0 ||
+        resolve_spark_dir(sfs_flag_value(arguments, "spark-dir"), mount_point, &spark_dir, &err) <
+            0 ||
         settle_store(&node, mount_point, &err) < 0)
         return sfs_complain(NULL, &err);
     if (sfs_node_options_check(&node, &err) < 0)
@@ -92,6 +111,7 @@ static int run_mount(const struct sfs_arguments *arguments)
     struct sfs_daemon_options daemon = {
         .node = &node,
         .mount = {.mount_point = mount_point,
+                  .spark_dir = spark_dir,
                   .allow_other = sfs_flag_value(arguments, "allow-other")},
         .log_file = sfs_flag_value(arguments, "log"),
         .foreground = sfs_flag_value(arguments, "foreground")};
@@ -117,6 +137,7 @@ const struct sfs_command_line sfs_mount_command = {
             {"foreground", NULL, "stay in the foreground, and log to standard error"},
             {"log", "FILE", "append the log to this file"},
             {"allow-other", NULL, "let other users use the mount"},
+            {"spark-dir", "DIR", "show the shuffle files of a Spark job found below DIR"},
             {0}},
     .print_other_flags = print_node_flags,
     .run = run_mount};
