@@ -12,10 +12,10 @@ from harness import eventually, status
 
 
 @contextlib.contextmanager
-def fails_with(*codes):
+def fails_with(code):
     with pytest.raises(OSError) as caught:
         yield
-    assert errno.errorcode[caught.value.errno] in [errno.errorcode[code] for code in codes]
+    assert errno.errorcode[caught.value.errno] == errno.errorcode[code]
 
 
 def records(count, seed=0, width=20, keys=1 << 40):
@@ -61,6 +61,5 @@ def assert_discarded(node, job, name):
     """Returns the reason."""
     assert maps(job) == {}
     reason = eventually(lambda: failures(job).get(name))
-    eventually(lambda: not node.stored_files())
-    assert names(job / "map") == []
+    eventually(lambda: not node.stored_files() and not names(job / "map"))
     return reason

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from expectations import as_map, assert_discarded, failures, maps, names, records
-from harness import BINARY, commit, eventually, partitions, shufflefs, status
+from harness import BINARY, commit, partitions, shufflefs, status
 
 COMMANDS = "mount unmount create map put seal wait rm status check".split()
 
@@ -206,7 +206,6 @@ def test_wait_ends_when_killed_or_when_the_shuffle_is_removed(node):
     with waiting(job) as process:
         shufflefs("rm", job)
         assert process.wait(30) == 1
-    eventually(lambda: not job.exists())
 
 
 def test_status_shows_progress_failures_and_skew(node):

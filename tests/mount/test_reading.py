@@ -163,7 +163,7 @@ def test_a_read_touches_only_nearby_frames(node):
 
 def test_a_record_may_span_many_frames_up_to_max_record(node):
     job = node.create(partitions=3, maps=1, max_record="1M")
-    with fails_with(errno.EINVAL, errno.EMSGSIZE, errno.EFBIG):
+    with fails_with(errno.EINVAL):
         commit(job, "m", b"k\t" + b"x" * (2 << 20))
     line = b"k\t" + random.Random(1).randbytes(450000).hex().encode() + b"\n"
     commit(job, "m", line * 2)

@@ -2,9 +2,13 @@
 
 import contextlib
 import errno
+import itertools
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import xxhash
 from expectations import (
     as_map,
     assert_discarded,
@@ -28,7 +32,11 @@ WRITERS = {
 
 
 def stored_sizes(node):
-    return {path: path.stat().st_size for path in node.stored_files()}
+    sizes = {}
+    for path in node.stored_files():
+        with contextlib.suppress(FileNotFoundError):
+            sizes[path] = path.stat().st_size
+    return sizes
 
 
 @pytest.mark.parametrize("sync", [True, False])
@@ -49,6 +57,36 @@ def test_a_crash_mid_write_keeps_commits_and_leaves_no_debris(make_node, writer,
     assert (list(failures(job)), status(job)["drafts"]) == (["b"], [])
     commit(job, "b", DATA)
     assert partitions(job) == list(split(DATA * 2, 3).values())
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_crashes_among_busy_writers_lose_no_acknowledged_map(node, writer):
+    job = node.create(partitions=3, **WRITERS[writer])
+    numbers, acknowledged = itertools.count(), set()
+
+    def write():
+        with contextlib.suppress(OSError):
+            for number in numbers:
+                commit(job, str(number), records(300, number))
+                acknowledged.add(str(number))
+
+    for delay in (0, 0.003, 0.011):
+        with ThreadPoolExecutor(4) as pool:
+            enough = len(acknowledged) + 4
+            for _ in range(4):
+                pool.submit(write)
+            try:
+                eventually(lambda enough=enough: len(acknowledged) >= enough, timeout=60)
+                time.sleep(delay)
+            finally:
+                node.kill()
+        node.start()
+        found = maps(job)
+        assert found.keys() >= acknowledged
+        assert found == {name: as_map(records(300, int(name)), 3) for name in found}
+    for name in found:
+        (job / "map" / name).unlink()
+    eventually(lambda: not any(stored_sizes(node).values()))
 
 
 def test_removals_survive_a_crash(node):
@@ -145,6 +183,13 @@ def test_damage_under_a_running_daemon_is_never_a_short_file(node, tmp_path, dam
     assert sorted(partitions(job)[0].splitlines()) == sorted(DATA.splitlines())
 
 
+def refusal(node):
+    done = shufflefs("mount", node.mount, "--store", node.store, check=False)
+    shufflefs("unmount", node.mount, check=False)
+    assert done.returncode == 1
+    return done.stderr.decode()
+
+
 @pytest.mark.parametrize("name", ["identity", "tracker.log"])
 def test_damage_to_the_records_of_the_store_refuses_the_mount(node, name):
     job = node.create(partitions=1)
@@ -153,16 +198,20 @@ def test_damage_to_the_records_of_the_store_refuses_the_mount(node, name):
     node.stop()
     files = stored_sizes(node)
     flip(node.store / name)
-    try:
-        done = shufflefs("mount", node.mount, "--store", node.store, check=False)
-    finally:
-        shufflefs("unmount", node.mount, check=False)
-    assert done.returncode == 1 and name.encode() in done.stderr
+    assert name in refusal(node)
     assert shufflefs("check", node.store, check=False).returncode == 1
     assert stored_sizes(node) == files
     flip(node.store / name)
     node.start()
     assert len(maps(job)) == 5
+
+
+def test_a_store_of_a_newer_format_is_refused(node):
+    node.stop()
+    identity = node.store / "identity"
+    body = identity.read_bytes()[:-8].replace(b"shufflefs store\x01", b"shufflefs store\x7f")
+    identity.write_bytes(body + xxhash.xxh3_64_intdigest(body).to_bytes(8, "little"))
+    assert "format 127, newer" in refusal(node)
 
 
 @pytest.fixture

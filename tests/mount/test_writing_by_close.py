@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 from expectations import (
@@ -194,6 +195,23 @@ def test_failures_that_close_cannot_see_still_commit(job, script):
     assert maps(job) == {"m": b"a\n"}
 
 
+@pytest.mark.slow  # LeakSanitizer cannot work with the /proc of another namespace
+def test_a_closer_that_the_daemon_cannot_see_counts_as_failed(make_node):
+    hide = ["unshare", "--pid", "--fork", "--kill-child"]
+    if run(*hide, "true", check=False).returncode:
+        pytest.skip("a PID namespace needs root")
+    node = make_node(prefix=hide)
+    job = node.create(partitions=1)
+    shell(f"/bin/echo a > {job}/map/m", check=False)
+    try:
+        assert "write a draft" in assert_discarded(node, job, "m")
+        commit(job, "m", b"a\n")
+        assert maps(job) == {"m": b"a\n"}
+    finally:
+        run("umount", node.mount)
+        assert node.process.wait(60) == 0
+
+
 def test_a_bad_record_fails_with_its_line_until_the_name_commits(node):
     job = node.create(partitions=1, key=2)
     with fails_with(errno.EINVAL):
@@ -224,7 +242,7 @@ def test_empty_maps_are_valid(node):
 def test_an_empty_file_opened_again_takes_the_second_content(job):
     (job / "map/m").write_bytes(b"")
     with open_map(job, "m") as file:
-        threading.Event().wait(1.2)
+        time.sleep(1.2)
         file.write(b"a\n")
     assert (maps(job), failures(job)) == ({"m": b"a\n"}, {})
 

@@ -58,7 +58,7 @@ def test_a_draft_renamed_while_open_takes_no_more(job):
     with open_map(job, ".d") as file:
         file.write(b"a\n")
         (job / "map/.d").rename(job / "map/m")
-        with pytest.raises(OSError):
+        with fails_with(errno.EEXIST):
             file.write(b"b\n")
     assert maps(job) == {"m": b"a\n"}
 
