@@ -1,0 +1,2 @@
+add_executable(simulate-tracker tracker.c)
+target_link_libraries(simulate-tracker PRIVATE sfs_core)

@@ -1,0 +1,56 @@
+"""As much of docs/protocol.md as the tests speak."""
+
+import http.client
+import struct
+
+import xxhash
+
+READ, MEASURE, LIST = "/v1/blocks/read", "/v1/blocks/measure", "/v1/blocks/list"
+TRACKER = "/v1/tracker"
+CREATE, BEGIN, COMMIT, REMOVE_MAP = 3, 6, 8, 10
+FRAME_HEADER = struct.Struct("<QIIQQ")
+
+
+def encode(*values):
+    out = bytearray()
+    for value in values:
+        while value >= 0x80:
+            out.append(value & 0x7F | 0x80)
+            value >>= 7
+        out.append(value)
+    return bytes(out)
+
+
+def decode(body):
+    """Yields the numbers that a body starts with."""
+    value = shift = 0
+    for byte in body:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            yield value
+            value = shift = 0
+
+
+def checksummed(body):
+    return body + struct.pack("<Q", xxhash.xxh3_64_intdigest(body))
+
+
+def operation_of(tracker_request):
+    return list(decode(tracker_request))[10]
+
+
+def block_request(node, shuffle, pieces):
+    """A piece is (attempt, partition, offset, length)."""
+    numbers = (number for piece in pieces for number in piece)
+    return checksummed(encode(node, shuffle, 0, len(pieces), *numbers))
+
+
+def post(address, path, body):
+    connection = http.client.HTTPConnection(address, timeout=60)
+    try:
+        connection.request("POST", path, body)
+        response = connection.getresponse()
+        return response.status, response.read()
+    finally:
+        connection.close()
