@@ -10,7 +10,7 @@ build_packages=(
 )
 test_packages=(
     python3-pytest python3-pytest-timeout python3-pytest-xdist python3-xxhash python3-lz4
-    rsync curl openssl jq iproute2 parallel gawk man-db procps dpkg-dev file
+    rsync curl openssl jq iproute2 parallel gawk man-db zstd procps dpkg-dev file
 )
 
 # install_packages PACKAGE...: runs apt only if one is missing.
