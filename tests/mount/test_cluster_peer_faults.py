@@ -326,3 +326,18 @@ def test_a_returning_node_drops_what_was_deleted_and_reports_what_it_lacks(clust
     assert status(replaced)["maps_committed"] == 0
     assert status(tracker.mount / "emptied")["lost"] == ["m0"]
     assert read(tracker, "kept") == data
+
+
+def test_an_attempt_whose_node_was_silent_too_long_commits_nothing(cluster):
+    tracker, writer = cluster.add("--timeout", 1), cluster.add()
+    job = tracker.create(partitions=1, maps=1)
+    words = ["dd", f"of={writer.mount}/job/map/m", "status=none"]
+    attempt = subprocess.Popen(words, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    eventually(lambda: status(job)["writing"] == ["m"])
+    pause(writer)
+    eventually(lambda: status(job)["failed"])
+    writer.resume()
+    attempt.communicate(b"late\n", timeout=60)
+    assert attempt.returncode != 0
+    assert status(job)["maps_committed"] == 0
+    eventually(lambda: not writer.stored_files())
