@@ -1,0 +1,15 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(unit_support STATIC support.c)
+target_link_libraries(unit_support PUBLIC sfs_core PkgConfig::CMOCKA)
+add_custom_target(unit_tests)
+
+foreach(topic text resources settings codec parser json numbers keys)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE unit_support)
+  set_target_properties(test_${topic} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(unit_tests test_${topic})
+  add_test(NAME unit_${topic} COMMAND test_${topic} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(unit_${topic} PROPERTIES LABELS unit TIMEOUT 120)
+endforeach()
