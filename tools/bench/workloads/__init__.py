@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 from context import Bench
 from report import Table
-from workloads import engines, formats, hot_key, memory, remote, small_blocks, tenfold, writers
+from workloads import (
+    engines,
+    formats,
+    hot_key,
+    memory,
+    remote,
+    small_blocks,
+    spark,
+    tenfold,
+    writers,
+)
 
 WORKLOADS: dict[str, Callable[[Bench], Table]] = {
     "repartition": engines.repartition,
@@ -17,4 +27,5 @@ WORKLOADS: dict[str, Callable[[Bench], Table]] = {
     "tenfold": tenfold.workload,
     "memory": memory.workload,
     "hot-key": hot_key.workload,
+    "spark": spark.workload,
 }
