@@ -35,6 +35,7 @@ struct writing {
     uint64_t flushes;
     bool known_open; /* since the last FLUSH */
     bool watched, released;
+    bool has_left; /* the inode's count of writers; under its lock */
     uint64_t opens_at_release;
 };
 
@@ -65,13 +66,55 @@ static int note_writer(struct writing *writing, pid_t thread, struct sfs_error *
     return 0;
 }
 
+/* An empty attempt must not commit over the head of another that was open beside it, as with
+ * `touch` on a map being written, or `cmd > /dev/stdout`. Returns whether there was none. */
+static bool leave_inode(struct writing *writing, bool has_verdict)
+{
+    struct sfs_inode *inode = writing->inode;
+    SFS_LOCKED(&inode->lock);
+    if (writing->has_left)
+        return false;
+    writing->has_left = true;
+    inode->verdicts += has_verdict;
+    writing->opens_at_release = inode->opens;
+    if (--inode->writers > 0)
+        return false;
+    if (inode->first_written)
+        sfs_attempt_release(SFS_TAKE(inode->first_written));
+    inode->reopened_as_output = false;
+    return inode->verdicts == writing->verdicts_at_open;
+}
+
+/* `{ a; b >> /dev/stdout; } > map` is one task's output in two attempts, so neither is whole. */
+static int check_first_write(struct sfs_call *call, struct writing *writing)
+{
+    struct sfs_inode *inode = writing->inode;
+    pthread_mutex_lock(&inode->lock);
+    if (!inode->first_written && !writing->has_left)
+        inode->first_written = sfs_attempt_retain(writing->attempt);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *other = inode->reopened_as_output &&
+                                                         inode->first_written &&
+                                                         inode->first_written != writing->attempt
+                                                     ? sfs_attempt_retain(inode->first_written)
+                                                     : NULL;
+    pthread_mutex_unlock(&inode->lock);
+    if (!other)
+        return 0;
+    sfs_error_set(&call->err, EBUSY,
+                  "it was also written through /dev/stdout, which opens it anew; write to the "
+                  "descriptor (>&1), or through a pipe");
+    sfs_attempt_fail(other, NULL, &call->err, &call->wait);
+    return -1;
+}
+
 static int write_map(struct sfs_call *call, struct sfs_handle *handle, uint64_t offset,
                      struct sfs_slice bytes)
 {
     struct writing *writing = writing_of(handle);
     SFS_LOCKED(&writing->lock);
     writing->known_open = true;
-    if (note_writer(writing, call->thread, &call->err) < 0) {
+    if (note_writer(writing, call->thread, &call->err) < 0 ||
+        (writing->attempt->size == 0 && check_first_write(call, writing) < 0)) {
         sfs_attempt_fail(writing->attempt, NULL, &call->err, &call->wait);
         return -1;
     }
@@ -209,6 +252,8 @@ static int flush_map(struct sfs_call *call, struct sfs_handle *handle)
     struct writing *writing = writing_of(handle);
     pthread_mutex_lock(&writing->lock);
     int result = judge_close(call, writing);
+    if (result < 0)
+        (void)leave_inode(writing, true);
     bool needs_watcher = result == 0 && !writing->watched;
     writing->watched |= needs_watcher;
     pthread_mutex_unlock(&writing->lock);
@@ -255,17 +300,6 @@ static void stop_watching(struct writing *writing)
         pthread_cond_wait(&writing->changed, &writing->lock);
 }
 
-/* An empty attempt must not commit over the head of another that was open beside it, as with
- * `touch` on a map being written, or `cmd > /dev/stdout`. Returns whether there was none. */
-static bool leave_inode(struct writing *writing, bool has_verdict)
-{
-    struct sfs_inode *inode = writing->inode;
-    SFS_LOCKED(&inode->lock);
-    inode->verdicts += has_verdict;
-    writing->opens_at_release = inode->opens;
-    return --inode->writers == 0 && inode->verdicts == writing->verdicts_at_open;
-}
-
 static void release_map(struct sfs_call *call, struct sfs_handle *handle)
 {
     struct writing *writing = writing_of(handle);
@@ -273,11 +307,12 @@ static void release_map(struct sfs_call *call, struct sfs_handle *handle)
     struct sfs_attempt *attempt = writing->attempt;
     if (!call->request)
         sfs_error_set(&writing->process_failure, EIO, "the daemon stopped while it was open");
-    if (!call->request || writing->last_closer_failed ||
-        (writing->process_failure.code && attempt->size == 0))
-        sfs_attempt_fail(attempt, NULL, &writing->process_failure, &call->wait);
-    bool is_empty = attempt->size == 0 && sfs_attempt_check(attempt, &call->err) == 0;
+    bool fails = !call->request || attempt->likely_to_fail;
+    bool is_empty = !fails && attempt->size == 0 && sfs_attempt_check(attempt, &call->err) == 0;
+    /* Before the outcome shows, so that a retry is not taken for a rival. */
     bool was_alone = leave_inode(writing, !is_empty);
+    if (fails)
+        sfs_attempt_fail(attempt, NULL, &writing->process_failure, &call->wait);
     if (is_empty && was_alone) {
         writing->watcher.run = commit_empty_later;
         sfs_pool_submit(call->fs->watchers, &writing->watcher);
@@ -311,7 +346,10 @@ struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_ino
     pthread_mutex_init(&writing->lock, NULL);
     pthread_cond_init(&writing->changed, NULL);
     sfs_inode_set_attempt(inode, writing->attempt);
+    bool is_output =
+        sfs_process_prints_to(call->thread, call->fs->device, sfs_inode_number(inode->key, 0));
     SFS_LOCKED(&inode->lock);
+    inode->reopened_as_output |= is_output && inode->writers > 0;
     inode->writers++;
     inode->opens++;
     writing->verdicts_at_open = inode->verdicts;
@@ -342,6 +380,23 @@ static struct sfs_handle *open_unfinished(struct sfs_call *call, struct sfs_plac
     return NULL;
 }
 
+/* A map that has just been closed has another size and inode number by now, or soon. */
+static int examine_unfinished(struct sfs_call *call, struct sfs_place place,
+                              struct sfs_attributes *attributes)
+{
+    struct sfs_inode *inode = place.inode;
+    SFS_TRY(sfs_examine_attempt(call, place, attributes));
+    if (attributes->size == 0 ||
+        sfs_process_holds(call->thread, call->fs->device, attributes->number))
+        return 0;
+    SFS_TRY(
+        sfs_job_settle(inode->job, inode->name, SFS_SETTLE_UNLESS_EMPTY, &call->wait, &call->err));
+    struct sfs_name_state state = sfs_job_name_state(inode->job, inode->name);
+    return state.committed && !state.map.lost && !state.being_written
+               ? SFS_FAIL(&call->err, ESTALE, "the map has committed")
+               : 0;
+}
+
 static int truncate_by_name(struct sfs_call *call, struct sfs_inode *inode, uint64_t size)
 {
     SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_inode_attempt(inode);
@@ -352,6 +407,6 @@ static int truncate_by_name(struct sfs_call *call, struct sfs_inode *inode, uint
 
 const struct sfs_kind sfs_kind_unfinished_map = {.name = "unfinished map",
                                                  .mode = S_IFREG | 0644,
-                                                 .examine = sfs_examine_attempt,
+                                                 .examine = examine_unfinished,
                                                  .open = open_unfinished,
                                                  .truncate = truncate_by_name};

@@ -10,12 +10,19 @@ struct control {
     pthread_mutex_t lock;
     struct sfs_buffer request;
     struct sfs_attempt *draft;
-    char map[SFS_NAME_SIZE];
+    char draft_name[SFS_NAME_SIZE], map[SFS_NAME_SIZE];
 };
 
 static struct control *control_of(struct sfs_handle *handle)
 {
     return SFS_CONTAINER(handle, struct control, handle);
+}
+
+/* By name, since a command that truncates its output replaces the attempt. */
+static void remove_draft(struct sfs_call *call, const struct control *control, struct sfs_job *job)
+{
+    struct sfs_error never;
+    (void)sfs_job_remove_map(job, control->draft_name, &call->wait, &never);
 }
 
 /* If the draft has failed by itself, that is the cause that is kept, and left in *why. */
@@ -24,7 +31,7 @@ static void fail_draft(struct sfs_call *call, struct control *control, struct sf
     SFS_AUTO_ATTEMPT struct sfs_attempt *draft = SFS_TAKE(control->draft);
     (void)sfs_attempt_check(draft, why);
     sfs_attempt_fail(draft, control->map, why, &call->wait);
-    sfs_attempt_abort(draft, &call->wait);
+    remove_draft(call, control, draft->job);
 }
 
 static int end_draft(struct sfs_call *call, struct control *control,
@@ -39,9 +46,13 @@ static int end_draft(struct sfs_call *call, struct control *control,
         fail_draft(call, control, &call->err);
         return -1;
     }
+    if (sfs_attempt_check(control->draft, &call->err) < 0) {
+        fail_draft(call, control, &call->err);
+        return -1;
+    }
     SFS_AUTO_ATTEMPT struct sfs_attempt *draft = SFS_TAKE(control->draft);
     int result = sfs_commit_draft(call, draft, control->map);
-    sfs_attempt_abort(draft, &call->wait);
+    remove_draft(call, control, draft->job);
     return result;
 }
 
@@ -56,6 +67,7 @@ static int adopt(struct sfs_call *call, struct control *control, struct sfs_job 
     if (!sfs_job_name_state(job, request->map).committed && sfs_job_summary(job).complete)
         return SFS_FAIL(&call->err, EROFS, "the shuffle is complete, so it takes no new map");
     sfs_name_copy(control->map, request->map);
+    sfs_name_copy(control->draft_name, name);
     return (control->draft = sfs_begin_attempt(call, job, name)) ? 0 : -1;
 }
 

@@ -34,7 +34,8 @@ static int resize(struct sfs_call *call, struct sfs_inode *inode, struct sfs_att
                   uint64_t size)
 {
     char name[SFS_NAME_SIZE];
-    if (size == (*attempt)->size && sfs_attempt_check(*attempt, &call->err) == 0)
+    if (size == (*attempt)->size && (size > 0 || !(*attempt)->finished) &&
+        sfs_attempt_check(*attempt, &call->err) == 0)
         return 0;
     if (size != 0)
         return sfs_fail_truncation(call, *attempt, size);

@@ -107,10 +107,7 @@ static struct sfs_handle *create_map(struct sfs_call *call, struct sfs_inode *di
 
 static int remove_map(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
-    /* It may have failed, and been struck off, since the kernel looked it up. */
-    if (sfs_job_remove_map(directory->job, name, &call->wait, &call->err) < 0 &&
-        call->err.code != ENOENT)
-        return -1;
+    SFS_TRY(sfs_job_remove_map(directory->job, name, &call->wait, &call->err));
     sfs_inode_retire(call->fs, sfs_inode_key(&sfs_kind_unfinished_map, directory->key.shuffle,
                                              hash_of(name), 0));
     return 0;

@@ -247,6 +247,8 @@ void sfs_handle_release(struct sfs_call *call, struct sfs_handle *handle)
     pthread_mutex_lock(&call->fs->lock);
     DL_DELETE(call->fs->handles, handle);
     pthread_mutex_unlock(&call->fs->lock);
+    while (handle->reads > 0)
+        (void)usleep(50);
     handle->kind->release(call, handle);
 }
 
@@ -315,7 +317,11 @@ static void on_read(fuse_req_t request, fuse_ino_t node_id, size_t length, off_t
     begin_quick(&call, request);
     struct sfs_handle *handle = handle_of(file);
     struct sfs_read read = {(uint64_t)offset, length, &call.wait, reply_bytes, request};
-    if ((handle->kind->read ? handle->kind->read(&call, handle, read) : refuse(&call, EBADF)) < 0)
+    handle->reads++;
+    int result =
+        handle->kind->read ? handle->kind->read(&call, handle, read) : refuse(&call, EBADF);
+    handle->reads--;
+    if (result < 0)
         reply_status(&call, -1);
 }
 

@@ -146,13 +146,27 @@ static int check_process(void *context, int dir_fd, const char *name, struct sfs
     return search->found ? -1 : 0;
 }
 
-bool sfs_file_is_open(dev_t device, uint64_t inode, pid_t likely)
+bool sfs_process_holds(pid_t thread, dev_t device, uint64_t inode)
 {
     struct search search = {device, inode, false};
-    struct sfs_error ignored; /* processes come and go, and some are not ours to see */
+    struct sfs_error ignored;
     char name[16];
-    (void)snprintf(name, sizeof name, "%d", likely);
-    if (check_process(&search, AT_FDCWD, name, &ignored) == 0)
+    (void)snprintf(name, sizeof name, "%d", thread);
+    return check_process(&search, AT_FDCWD, name, &ignored) < 0;
+}
+
+bool sfs_process_prints_to(pid_t thread, dev_t device, uint64_t inode)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, STDOUT_FILENO);
+    return check_descriptor(&(struct search){device, inode, false}, AT_FDCWD, path, NULL) < 0;
+}
+
+bool sfs_file_is_open(dev_t device, uint64_t inode, pid_t likely)
+{
+    struct search search = {device, inode, sfs_process_holds(likely, device, inode)};
+    struct sfs_error ignored; /* processes come and go, and some are not ours to see */
+    if (!search.found)
         (void)sfs_list_directory(AT_FDCWD, "/proc", check_process, &search, &ignored);
     return search.found;
 }

@@ -21,5 +21,9 @@ bool sfs_process_is_doomed(pid_t thread);
  */
 bool sfs_process_is_removing(pid_t thread, bool if_unknown);
 
+/* Whether this one has the file open: at all, or as its standard output. */
+bool sfs_process_holds(pid_t thread, dev_t device, uint64_t inode);
+bool sfs_process_prints_to(pid_t thread, dev_t device, uint64_t inode);
+
 /* Whether any process has this file open; `likely` is tried first. It sends no FUSE request. */
 bool sfs_file_is_open(dev_t device, uint64_t inode, pid_t likely);

@@ -59,6 +59,8 @@ struct sfs_inode {
     pthread_cond_t changed;
     struct sfs_attempt *attempt; /* the newest */
     uint64_t writers, opens, verdicts;
+    struct sfs_attempt *first_written; /* while there are writers */
+    bool reopened_as_output;           /* by a process whose standard output it is */
 
     char name[];
 };
@@ -110,6 +112,7 @@ struct sfs_kind {
 /* Embed one in each open file's state. Any function but `release` may be NULL. */
 struct sfs_handle {
     const struct sfs_handle_kind *kind;
+    atomic_uint reads; /* that are running, which they still are for a moment after their reply */
     struct sfs_handle *prev, *next;
 };
 

@@ -74,6 +74,8 @@ struct shufflefs_plugin {
     const struct shufflefs_map_writer *writers;
 };
 
+extern __attribute__((visibility("default"))) const struct shufflefs_plugin shufflefs_plugin;
+
 #ifdef __cplusplus
 }
 #endif

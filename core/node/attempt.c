@@ -26,6 +26,12 @@ struct sfs_attempt *sfs_job_attempt_by_id(struct sfs_job *job, uint64_t id)
     return attempt;
 }
 
+/* A failed map stays on the list only until the tracker has been told. */
+static bool is_in_map_directory(const struct sfs_attempt *attempt)
+{
+    return attempt->is_draft || !attempt->failure_reason;
+}
+
 /* The list is newest first. */
 static struct sfs_attempt *find(struct sfs_job *job, const char *name, uint64_t newest,
                                 const struct sfs_attempt *except)
@@ -33,7 +39,7 @@ static struct sfs_attempt *find(struct sfs_job *job, const char *name, uint64_t 
     SFS_LOCKED(&job->lock);
     struct sfs_attempt *attempt;
     DL_FOREACH (job->attempts, attempt)
-        if (attempt != except && attempt->id <= newest &&
+        if (attempt != except && is_in_map_directory(attempt) && attempt->id <= newest &&
             (!name || strcmp(attempt->name, name) == 0))
             return sfs_attempt_retain(attempt);
     return NULL;
@@ -49,7 +55,8 @@ int sfs_attempts_list(struct sfs_job *job, sfs_name_fn *visit, void *context, st
     SFS_LOCKED(&job->lock);
     const struct sfs_attempt *attempt;
     DL_FOREACH (job->attempts, attempt)
-        SFS_TRY(visit(context, attempt->name, attempt->is_draft ? attempt->file_id : 0, err));
+        if (is_in_map_directory(attempt))
+            SFS_TRY(visit(context, attempt->name, attempt->is_draft ? attempt->file_id : 0, err));
     return 0;
 }
 
@@ -341,6 +348,7 @@ static int finish_and_commit(struct sfs_attempt *attempt, const struct sfs_wait 
     const struct sfs_written *written =
         sfs_writer_finish(attempt->writer, attempt->registered_as, err);
     attempt->spills = sfs_writer_spills(attempt->writer);
+    attempt->finished = true;
     if (!written)
         return fail(attempt, err, caller);
     struct sfs_question question = question_about(attempt, SFS_OP_COMMIT);

@@ -12,6 +12,7 @@ struct sfs_attempt {
     uint64_t file_id; /* shared with the drafts that it replaced, as a truncated file's inode is */
     bool is_draft;
     _Atomic uint64_t size, modified_ns;
+    atomic_bool finished;       /* a commit has been tried, so it takes no more bytes */
     atomic_bool likely_to_fail; /* set by whoever watches its writers */
 
     /* Under the job's lock. */

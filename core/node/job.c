@@ -149,7 +149,8 @@ static int check_no_attempts(struct sfs_job *job, bool only_drafts_with_records,
     SFS_LOCKED(&job->lock);
     const struct sfs_attempt *attempt;
     DL_FOREACH (job->attempts, attempt)
-        if (!only_drafts_with_records || (attempt->is_draft && attempt->size > 0))
+        if (only_drafts_with_records ? attempt->is_draft && attempt->size > 0
+                                     : attempt->is_draft || !attempt->failure_reason)
             return SFS_FAIL(err, code, "this node holds the %s '%s'; commit or remove it",
                             attempt->is_draft ? "draft" : "unfinished map", attempt->name);
     return 0;
@@ -181,7 +182,9 @@ int sfs_job_remove_map(struct sfs_job *job, const char *name, const struct sfs_w
     sfs_name_copy(command.name, name);
     SFS_TRY(sfs_random_id(&command.token, err));
     struct sfs_name_state before = sfs_job_name_state(job, name);
-    SFS_TRY(sfs_job_command(job, command, wait, err));
+    /* If it is gone already, another node has removed it, perhaps from under a writer here. */
+    if (sfs_job_command(job, command, wait, err) < 0 && err->code != ENOENT)
+        return -1;
     sfs_job_abort_attempts(job, name, newest);
     struct sfs_holding holding;
     if (before.committed && sfs_holding_find(job->node->store, before.map.attempt, &holding) &&

@@ -20,6 +20,11 @@ struct sfs_computed {
     size_t hash_count, hash_capacity;
 };
 
+struct sfs_turn {
+    _Atomic int64_t fetching_since_ms; /* 0 while it works */
+    struct sfs_turn *prev, *next;
+};
+
 struct work {
     const struct sfs_computation *computation;
     const struct sfs_wait *wait;
@@ -31,6 +36,7 @@ struct work {
     struct sfs_sorter *sorter;
     struct sfs_encoder *encoder;
     struct sfs_error spill_failure;
+    struct sfs_turn turn;
 };
 
 static void answer_budget(struct work *work)
@@ -68,6 +74,7 @@ static int sort_batch(void *context, struct sfs_batch *batch, struct sfs_error *
 static int parse_blocks(void *context, const struct iovec *parts, int count, struct sfs_error *err)
 {
     struct work *work = context;
+    work->turn.fetching_since_ms = 0;
     SFS_LOCKED(&work->lock);
     answer_budget(work);
     SFS_TRY(check_work(work, err));
@@ -128,6 +135,7 @@ static int do_work(struct work *work, struct sfs_error *err)
     for (uint64_t offset = 0, end; offset < plan->size; offset = end) {
         end = sfs_plan_frame_start(plan, offset + INPUT_STEP);
         struct sfs_read read = {offset, end - offset, work->wait, parse_blocks, work};
+        work->turn.fetching_since_ms = plan->has_remote ? sfs_now_ms() : 0;
         SFS_TRY(sfs_reader_read(computation->blocks, read, err));
     }
     SFS_LOCKED(&work->lock);
@@ -152,18 +160,26 @@ static void end_work(struct work *work)
 }
 
 /* Each computation has a working set that cannot be spilled, so only so many run at once. */
-static int await_turn(struct sfs_read_context *context, const struct sfs_wait *wait,
-                      struct sfs_error *err)
+static int await_turn(struct sfs_read_context *context, struct sfs_turn *turn,
+                      const struct sfs_wait *wait, struct sfs_error *err)
 {
     size_t most = MIN(MAX(sfs_budget_limit(context->budget) / MEMORY_PER_COMPUTATION, 4),
                       16 * (size_t)sfs_core_count());
     SFS_LOCKED(&context->lock);
-    while (context->computations >= most) {
+    for (;;) {
+        size_t busy = 0;
+        int64_t now = sfs_now_ms();
+        for (const struct sfs_turn *other = context->turns; other; other = other->next) {
+            int64_t since = other->fetching_since_ms;
+            busy += !since || now - since < SFS_STUCK_MS;
+        }
+        if (busy < most)
+            break;
         if (sfs_wait_cancelled(wait))
             return SFS_FAIL(err, EINTR, "interrupted");
         sfs_cond_wait_ms(&context->changed, &context->lock, SFS_WAIT_SLICE_MS);
     }
-    context->computations++;
+    DL_APPEND(context->turns, turn);
     return 0;
 }
 
@@ -171,14 +187,14 @@ static int compute(const struct sfs_computation *computation, struct sfs_compute
                    const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct sfs_read_context *context = computation->origin->context;
-    SFS_TRY(await_turn(context, wait, err));
     struct work work = {computation, wait, computed, PTHREAD_MUTEX_INITIALIZER,
                         .claim.shrink = shrink_if_idle};
+    SFS_TRY(await_turn(context, &work.turn, wait, err));
     sfs_claim_open(&work.claim, context->budget);
     int result = do_work(&work, err);
     end_work(&work);
     SFS_LOCKED(&context->lock);
-    context->computations--;
+    DL_DELETE(context->turns, &work.turn);
     pthread_cond_broadcast(&context->changed);
     return result;
 }

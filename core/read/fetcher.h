@@ -7,6 +7,9 @@
 #include "model/block_source.h"
 #include "model/roster.h"
 
+/* Work that has waited this long for a peer is taken to be stuck, and no longer holds others up. */
+enum { SFS_STUCK_MS = 500 };
+
 /* What all readers of a node share. */
 struct sfs_read_context {
     uint64_t self;
@@ -23,7 +26,7 @@ struct sfs_read_context {
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
     struct sfs_load *loads; /* of remote windows, newest first */
-    size_t computations;
+    struct sfs_turn *turns; /* of partitions being computed */
 };
 
 /* One shuffle, as readers need it. */

@@ -3,8 +3,6 @@
 #include "codec/codec.h"
 
 #define WINDOW_SIZE (SFS_WINDOW_STEP + SFS_FRAME_SIZE)
-/* A load older than this is taken to be stuck on its peer, and no longer holds others up. */
-enum { STUCK_MS = 500 };
 
 /* Windows that are filled together, so that a request can carry many blocks. */
 struct sfs_load {
@@ -49,7 +47,8 @@ static bool try_admit(struct sfs_load *load, bool ahead)
     size_t busy = 0;
     /* One more for each load stands for its connections' buffers. */
     for (const struct sfs_load *other = context->loads;
-         other && (ahead || load->started_ms - other->started_ms < STUCK_MS); other = other->next)
+         other && (ahead || load->started_ms - other->started_ms < SFS_STUCK_MS);
+         other = other->next)
         busy += other->expected + 1;
     if (busy > 0 && busy + load->expected > (ahead ? allowance / 2 : allowance)) {
         if (!ahead)
@@ -189,7 +188,7 @@ void sfs_windows_close(struct sfs_windows *windows)
 
 void sfs_window_release(struct sfs_window *window, size_t served)
 {
-    if (served > 0 && (window->served += served) >= window->length)
+    if (served > 0 && atomic_fetch_add(&window->served, served) + served >= window->length)
         sfs_cache_drop_entry(&window->cached);
     sfs_cache_release(&window->cached);
 }

@@ -8,14 +8,27 @@ static inline bool is_empty_line(const char *start, const char *newline)
     return newline == start || (newline == start + 1 && *start == '\r');
 }
 
-static int fail_missing(const struct sfs_scanner *scanner, const struct sfs_wanted *wanted,
-                        uint32_t fields, uint64_t line, struct sfs_error *err)
+static inline bool fits(const struct sfs_scanner *scanner, const struct sfs_wanted *unfilled,
+                        uint32_t fields)
 {
-    const struct sfs_column *column = &scanner->recipe->columns[wanted->column];
-    sfs_error_set(
-        err, EINVAL,
-        "field %.*s, which %s names, is missing: the record has %u; check %s and delimiter",
-        SFS_EXCERPT(column->spelled), column->setting, fields, column->setting);
+    return unfilled->position == SFS_NO_POSITION && fields <= scanner->max_fields;
+}
+
+static int fail_misfit(const struct sfs_scanner *scanner, const struct sfs_wanted *unfilled,
+                       uint32_t fields, uint64_t line, struct sfs_error *err)
+{
+    if (fields > scanner->max_fields) {
+        sfs_error_set(err, EINVAL,
+                      "the record has %u fields and the header %u; check delimiter, remove any "
+                      "title above the header, or set header=false",
+                      fields, scanner->max_fields);
+    } else {
+        const struct sfs_column *column = &scanner->recipe->columns[unfilled->column];
+        sfs_error_set(
+            err, EINVAL,
+            "field %.*s, which %s names, is missing: the record has %u; check %s and delimiter",
+            SFS_EXCERPT(column->spelled), column->setting, fields, column->setting);
+    }
     return sfs_fail_at(scanner->recipe, line, err);
 }
 
@@ -44,8 +57,8 @@ static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, stru
             wanted = sfs_fill_columns(wanted, fields, value, value);
         }
         if (!is_empty_line(record, mark)) {
-            if (wanted->position != SFS_NO_POSITION)
-                return fail_missing(scanner, wanted, position, line, err);
+            if (!fits(scanner, wanted, position))
+                return fail_misfit(scanner, wanted, position, line, err);
             batch->records[count] = sfs_slice_between(record, mark + 1);
             batch->lines[count++] = line;
             fields += columns;
@@ -129,15 +142,8 @@ SFS_MARKS_INLINE enum outcome scan_csv_field(struct csv *csv, const char *start,
 static int add_csv_record(struct sfs_scanner *scanner, struct sfs_slice record,
                           const struct sfs_wanted *wanted, uint32_t fields, struct sfs_error *err)
 {
-    if (wanted->position != SFS_NO_POSITION)
-        return fail_missing(scanner, wanted, fields, scanner->line, err);
-    if (fields > scanner->max_fields) {
-        sfs_error_set(err, EINVAL,
-                      "the record has %u fields and the header %u; check delimiter, remove any "
-                      "title above the header, or set header=false",
-                      fields, scanner->max_fields);
-        return sfs_fail_at(scanner->recipe, scanner->line, err);
-    }
+    if (!fits(scanner, wanted, fields))
+        return fail_misfit(scanner, wanted, fields, scanner->line, err);
     struct sfs_batch *batch = &scanner->batch;
     batch->records[batch->count] = record;
     batch->lines[batch->count++] = scanner->line;

@@ -43,7 +43,9 @@ int sfs_number_parse(struct sfs_slice text, struct sfs_number *number, struct sf
     const char *last = has_point ? skip_digits(point + 1, end) : point;
     int64_t exponent;
     if (last - first == has_point || !parse_exponent(last, end, &exponent))
-        return SFS_FAIL(err, EINVAL, "'%.*s' is not a number", SFS_EXCERPT(text));
+        return SFS_FAIL(err, EINVAL,
+                        "'%.*s' is not a number; write it as -1234.5 or 1.2e3, or leave it empty",
+                        SFS_EXCERPT(text));
 
     int64_t places = MAX(last - point - has_point - exponent, 0);
     while (first < last && (*first == '0' || *first == '.'))

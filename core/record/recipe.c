@@ -207,6 +207,9 @@ static const char *other_conflict(const struct sfs_recipe *recipe)
         return "output_header=true needs header=true";
     if (s->consolidate && strcmp(s->writer, "hash") != 0)
         return "consolidate=true needs writer=hash";
+    if (recipe->order_count > 0 && sfs_settings_combine(s))
+        return "combine leaves one record of each key, so order_by has nothing to order; drop one "
+               "of them";
     if (recipe->order_count > 0 && s->order == SFS_ORDER_NONE)
         return "order_by orders within a key, so order cannot be none";
     if (s->bound_count > 0 && strcmp(s->partitioner, "range") != 0)

@@ -23,7 +23,7 @@ struct sfs_scanner {
     uint64_t named_columns;    /* a bit for each that is found by its JSON name */
     size_t batch_limit;
     uint64_t max_record;
-    uint32_t max_fields;  /* in a CSV record */
+    uint32_t max_fields;  /* in a delimited record */
     uint32_t field_count; /* of the last delimited record */
     uint64_t line;        /* the number of the next one */
     struct sfs_batch batch;

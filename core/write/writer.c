@@ -90,8 +90,7 @@ static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *e
     const struct sfs_recipe *recipe = writer->recipe;
     if (recipe->settings.format != SFS_FRAMED)
         SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
-    if (sfs_recipe_computes(recipe) &&
-        (!sfs_recipe_combines_maps(recipe) || recipe->order_count > 0))
+    if (sfs_recipe_computes(recipe) && !sfs_recipe_combines_maps(recipe))
         SFS_TRY(sfs_batch_check_numbers(recipe, batch, err));
     return writer->strategy->add(writer->grouping, batch, err);
 }

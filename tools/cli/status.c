@@ -175,6 +175,12 @@ static int print_summary(void *mount_point, int dir_fd, const char *name, struct
 
 static int print_node(const char *mount_point, struct sfs_error *err)
 {
+    json_auto_t *before = sfs_read_json(mount_point, ".node", err);
+    if (json_is_true(json_object_get(before, "tracker_answers"))) {
+        /* Listing asks the tracker, which brings the node's peers up to date. */
+        SFS_AUTO_FD int listed = sfs_open(AT_FDCWD, mount_point, O_RDONLY | O_DIRECTORY, err);
+        SFS_TRY(listed);
+    }
     json_auto_t *node = sfs_read_json(mount_point, ".node", err);
     if (!node)
         return -1;
