@@ -4,7 +4,8 @@ add_library(unit_support STATIC support.c)
 target_link_libraries(unit_support PUBLIC sfs_core PkgConfig::CMOCKA)
 add_custom_target(unit_tests)
 
-foreach(topic text resources settings codec parser json numbers keys)
+foreach(topic text resources settings codec parser json numbers keys
+              sorter store tracker journal protocol node)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE unit_support)
   set_target_properties(test_${topic} PROPERTIES
@@ -13,3 +14,4 @@ foreach(topic text resources settings codec parser json numbers keys)
   add_test(NAME unit_${topic} COMMAND test_${topic} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(unit_${topic} PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()
+target_sources(test_node PRIVATE ${PROJECT_SOURCE_DIR}/core/api/shufflefs.c)
