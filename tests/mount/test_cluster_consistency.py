@@ -14,7 +14,10 @@ pytest_plugins = ["cluster_fixture"]
 
 @pytest.mark.parametrize(
     "rounds",
-    [pytest.param(60, marks=pytest.mark.concurrent), pytest.param(1000, marks=pytest.mark.slow)],
+    [
+        pytest.param(60, marks=pytest.mark.concurrent),
+        pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(600)]),
+    ],
 )
 def test_a_closed_map_is_read_elsewhere_at_once_and_never_stale(cluster, rounds):
     jobs = [cluster.add().mount / "job" for _ in range(3)]

@@ -14,13 +14,14 @@ from cluster_kit import (
     fill,
     metrics,
     new_address,
+    partition_of,
     pause,
     read,
     read_until_error,
     set_flag,
 )
 from cluster_wire import FRAME_HEADER, LIST, MEASURE, READ
-from harness import commit, eventually, shufflefs, status
+from harness import commit, eventually, partitions, shufflefs, status
 
 pytest_plugins = ["cluster_fixture"]
 
@@ -341,3 +342,36 @@ def test_an_attempt_whose_node_was_silent_too_long_commits_nothing(cluster):
     assert attempt.returncode != 0
     assert status(job)["maps_committed"] == 0
     eventually(lambda: not writer.stored_files())
+
+
+@pytest.mark.concurrent
+def test_partitions_being_ordered_from_a_paused_peer_do_not_stall_others(cluster):
+    reader, owner = cluster.add("--memory", "32M", "--timeout", 60), cluster.add()
+    (data,) = fill([owner], MIB, partitions=12, order="key")
+    (local,) = fill([reader], 10 * KIB, "local", order="key")
+    files = [open(reader.mount / f"job/reduce/{number}", "rb") for number in range(12)]
+    pause(owner)
+    stuck = [cluster.in_background(file.read) for file in files]
+    eventually(lambda: reader.info()["fetch_requests"] >= 4)
+
+    ordered = cluster.in_background(read, reader, "local").result(TIMELY)
+    assert ordered.splitlines() == sorted(local.splitlines())
+    owner.resume()
+    assert sum(len(result.result(60)) for result in stuck) == len(data)
+    for file in files:
+        file.close()
+
+
+def test_a_degraded_shuffle_never_looks_empty(cluster):
+    tracker, owner = cluster.add("--timeout", 1), cluster.add()
+    maps = fill([tracker, owner], 10 * KIB, partitions=3)
+    job = tracker.mount / "job"
+    owner.kill()
+    # After a removal the partitions' sizes must be summed again, and one owner cannot tell its.
+    (job / "map/m0").unlink()
+    commit(job, "m0", maps[0])
+    eventually(lambda: status(job)["lost"] == ["m1"])
+    listed = list((job / "reduce").iterdir())
+    assert listed and all(read_until_error(path) == (b"", errno.EIO) for path in listed)
+    owner.start()
+    assert partitions(job) == [partition_of(maps, number, 3) for number in range(3)]

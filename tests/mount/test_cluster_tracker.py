@@ -224,5 +224,4 @@ def test_mounting_waits_for_the_tracker_until_the_timeout(cluster):
     early = cluster.in_background(cluster.add(start=False).start)
     time.sleep(0.2)
     tracker.start()
-    address = early.result(60).address.encode()
-    eventually(lambda: address in shufflefs("status", tracker.mount).stdout)
+    assert early.result(60).address.encode() in shufflefs("status", tracker.mount).stdout
