@@ -288,17 +288,23 @@ class Driver:
         if not self.readers:
             return False
         reader = self.random.choice(self.readers)
-        shuffle, size = reader.shuffle, len(reader.content)
+        shuffle, fd, size = reader.shuffle, reader.descriptor, len(reader.content)
         offset, length = self.random.randint(0, size), self.random.randint(1, size + 1)
-        self.note("pread", shuffle.name, "on", reader.node, "fd", reader.descriptor, offset, length)
+        self.note("pread", shuffle.name, "on", reader.node, "fd", fd, offset, length)
         codes = [0]
         if shuffle.removed or shuffle.generation != reader.generation:
             codes.append(ESTALE)
         if shuffle.has_lost_maps:
             codes.append(EIO)
-        found = self.user.expect(codes, os.pread, reader.descriptor, length, offset)
-        if found is not None:
-            looks.require_bytes(found, reader.content[offset : offset + length], "pread")
+        expected = reader.content[offset : offset + length]
+        while (found := self.user.expect(codes, os.pread, fd, length, offset)) is not None:
+            # The kernel returns the pages that it has cached, and the error only on the next read.
+            cut = len(codes) > 1 and 0 < len(found) < len(expected)
+            looks.require_bytes(found, expected[: len(found)] if cut else expected, "pread")
+            if not cut:
+                break
+            offset, length = offset + len(found), length - len(found)
+            expected = expected[len(found) :]
 
     def kill(self):
         """Kills a node and starts it again, often with a commit or a read under way."""

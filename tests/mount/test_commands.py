@@ -101,6 +101,7 @@ def test_map_passes_input_and_errors_through(node):
     [
         (["sh", "-c", "printf 'a\\t1\\n'; exec >&-; exit 3"], "status 3"),
         (["sh", "-c", "printf 'a\\t1\\n'; kill -9 $$"], "signal 9"),
+        (["sh", "-c", "printf 'a\\t1\\n'; printf 'b\\t2\\n' > /dev/stdout"], "replaced"),
         (["/no/such/program"], "No such file"),
         (["printf", "a\\t1\\nb\\n"], "line 2"),
         (["printf", "a\\t1\\nb"], "line 2"),

@@ -212,6 +212,33 @@ def test_a_closer_that_the_daemon_cannot_see_counts_as_failed(make_node):
         assert node.process.wait(60) == 0
 
 
+@SHELLS
+@pytest.mark.parametrize("again", [">", ">>", "| tee"])
+def test_a_writer_that_opens_its_output_again_commits_no_part(node, job, interpreter, again):
+    script = f"{{ echo a; echo b {again} /dev/stdout; echo c; }} > {job}/map/m"
+    shell(script, interpreter, check=False)
+    assert_discarded(node, job, "m")
+
+
+@pytest.mark.parametrize("script", ["cp in /dev/stdout", "sort -o /dev/stdout in"])
+def test_a_program_may_write_only_through_dev_stdout(job, tmp_path, script):
+    (tmp_path / "in").write_bytes(b"a\n")
+    shell(f"{script} > {job}/map/m", cwd=tmp_path)
+    assert (maps(job), failures(job)) == ({"m": b"a\n"}, {})
+
+
+def test_an_empty_retry_right_after_a_failure_commits(job):
+    shell("for m in $(seq 150); do sh -c 'exit 1' > $m; : > $m; done", cwd=job / "map")
+    assert (status(job)["maps_committed"], failures(job)) == (150, {})
+
+
+def test_stat_right_after_close_describes_the_committed_map(job):
+    for number in range(50):
+        path = job / f"map/{number}"
+        path.write_bytes(b"a\n\n\nb")
+        assert path.stat().st_size == len(b"a\nb\n")
+
+
 def test_a_bad_record_fails_with_its_line_until_the_name_commits(node):
     job = node.create(partitions=1, key=2)
     with fails_with(errno.EINVAL):
