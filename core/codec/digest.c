@@ -2,13 +2,14 @@
 
 #include "base/hash.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
+#ifdef __x86_64__
+#include <immintrin.h>
 #endif
 
-enum { WORDS = 1024, WINDOW = 4 * WORDS };
+enum { LANES = 2, WORDS = 1024, WINDOW = 4 * WORDS, VECTOR_WORDS = 8 };
 
-static uint32_t weights[2][WORDS];
+/* The vector loads for odd words reach one word further. */
+static uint32_t weights[LANES][WORDS + 1];
 
 __attribute__((constructor)) static void draw_weights(void)
 {
@@ -18,41 +19,56 @@ __attribute__((constructor)) static void draw_weights(void)
     }
 }
 
-static uint64_t weigh_words(const char *bytes, const uint32_t *weight, size_t count)
+#ifdef __x86_64__
+/* Returns how many of the words it took. */
+__attribute__((target("avx2"))) static size_t weigh_vectors(const char *bytes, size_t first,
+                                                            size_t count, uint64_t sums[LANES])
 {
-    uint64_t sum = 0;
+    typedef uint64_t four_sums __attribute__((vector_size(32)));
+    four_sums totals[LANES] = {0};
     size_t i = 0;
-#ifdef __SSE2__
-    __m128i even = _mm_setzero_si128(), odd = _mm_setzero_si128();
-    /* The loads for odd words reach one word further. */
-    for (; i + 5 <= count; i += 4) {
-        even = _mm_add_epi64(even, _mm_mul_epu32(_mm_loadu_si128((const void *)(bytes + 4 * i)),
-                                                 _mm_loadu_si128((const void *)(weight + i))));
-        odd = _mm_add_epi64(odd, _mm_mul_epu32(_mm_loadu_si128((const void *)(bytes + 4 * i + 4)),
-                                               _mm_loadu_si128((const void *)(weight + i + 1))));
+    for (; i + VECTOR_WORDS <= count; i += VECTOR_WORDS) {
+        __m256i even = _mm256_loadu_si256((const void *)(bytes + 4 * i));
+        __m256i odd = _mm256_srli_epi64(even, 32);
+#pragma GCC unroll 2
+        for (int lane = 0; lane < LANES; lane++) {
+            const uint32_t *weight = weights[lane] + first + i;
+            totals[lane] +=
+                (four_sums)_mm256_mul_epu32(even, _mm256_loadu_si256((const void *)weight));
+            totals[lane] +=
+                (four_sums)_mm256_mul_epu32(odd, _mm256_loadu_si256((const void *)(weight + 1)));
+        }
     }
-    uint64_t halves[2];
-    _mm_storeu_si128((void *)halves, _mm_add_epi64(even, odd));
-    sum = halves[0] + halves[1];
+    for (int lane = 0; lane < LANES; lane++)
+        for (int part = 0; part < 4; part++)
+            sums[lane] += totals[lane][part];
+    return i;
+}
+#endif
+
+static void weigh_words(const char *bytes, size_t first, size_t count, uint64_t sums[LANES])
+{
+    size_t i = 0;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        i = weigh_vectors(bytes, first, count, sums);
 #endif
     for (; i < count; i++)
-        sum += (uint64_t)sfs_load_le32(bytes + 4 * i) * weight[i];
-    return sum;
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += (uint64_t)sfs_load_le32(bytes + 4 * i) * weights[lane][first + i];
 }
 
-/* The sum of little-endian words times their weights, for bytes from `start` in one window. */
-static uint64_t weigh(const uint32_t *weight, size_t start, struct sfs_slice bytes)
+/* Sums little-endian words times their weights, for bytes from `start` in one window. */
+static void weigh(size_t start, struct sfs_slice bytes, uint64_t sums[LANES])
 {
-    uint64_t sum = 0;
     for (size_t done = 0; done < bytes.length;) {
         size_t at = start + done, words = at % 4 == 0 ? (bytes.length - done) / 4 : 0;
-        if (words)
-            sum += weigh_words(bytes.bytes + done, weight + at / 4, words);
-        else
-            sum += ((uint64_t)(unsigned char)bytes.bytes[done] << (at % 4 * 8)) * weight[at / 4];
+        weigh_words(bytes.bytes + done, at / 4, words, sums);
+        for (int lane = 0; !words && lane < LANES; lane++)
+            sums[lane] += ((uint64_t)(unsigned char)bytes.bytes[done] << (at % 4 * 8)) *
+                          weights[lane][at / 4];
         done += words ? 4 * words : 1;
     }
-    return sum;
 }
 
 void sfs_digest_add(struct sfs_digest *digest, uint32_t partition, uint64_t offset,
@@ -61,12 +77,13 @@ void sfs_digest_add(struct sfs_digest *digest, uint32_t partition, uint64_t offs
     while (bytes.length > 0) {
         size_t start = offset % WINDOW;
         struct sfs_slice piece = {bytes.bytes, MIN(bytes.length, WINDOW - start)};
+        /* The length counts too, or trailing zero bytes would weigh nothing. */
+        uint64_t sums[LANES] = {piece.length, piece.length};
+        weigh(start, piece, sums);
         uint64_t factor = sfs_mix(partition) + offset / WINDOW;
-        for (int lane = 0; lane < 2; lane++) {
+        for (int lane = 0; lane < LANES; lane++) {
             factor = sfs_mix(factor);
-            /* The length counts too, or trailing zero bytes would weigh nothing. */
-            digest->lanes[lane] +=
-                (weigh(weights[lane], start, piece) + piece.length) * (factor | 1);
+            digest->lanes[lane] += sums[lane] * (factor | 1);
         }
         offset += piece.length;
         bytes = sfs_slice_after(bytes, piece.length);

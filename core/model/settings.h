@@ -49,7 +49,7 @@ void sfs_settings_free(struct sfs_settings *settings);
 #define SFS_AUTO_SETTINGS SFS_AUTO(sfs_settings_free)
 
 /* An empty value restores the default. Each `bound` adds one. EINVAL changes nothing. */
-int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice key, struct sfs_slice value,
+int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,
                      struct sfs_error *err);
 /* Applies lines, skipping blank ones and #comments. Bounds among them replace the earlier ones. */
 int sfs_settings_apply(struct sfs_settings *settings, struct sfs_slice lines,

@@ -8,8 +8,8 @@ void sfs_sizes_free(struct sfs_sizes *sizes)
 
 int sfs_sizes_add(struct sfs_sizes *sizes, struct sfs_block_size size, struct sfs_error *err)
 {
-    struct sfs_block_size *last = sizes->count ? &sizes->blocks[sizes->count - 1] : NULL;
-    if (last && last->partition == size.partition) {
+    if (sizes->count > 0 && sizes->blocks[sizes->count - 1].partition == size.partition) {
+        struct sfs_block_size *last = &sizes->blocks[sizes->count - 1];
         last->bytes += size.bytes;
         last->records += size.records;
         return 0;

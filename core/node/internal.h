@@ -125,4 +125,4 @@ int sfs_node_reconcile(struct sfs_node *node, bool everything, const struct sfs_
 void sfs_node_drop_shuffle(struct sfs_node *node, uint64_t shuffle);
 
 /* metrics.c */
-void sfs_node_print_metrics(void *node, struct sfs_buffer *out);
+void sfs_node_print_metrics(void *context, struct sfs_buffer *out);

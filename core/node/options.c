@@ -173,9 +173,9 @@ static uint64_t usable_ram(void)
     struct sfs_error absent;
     if (sfs_read_file(AT_FDCWD, "/proc/self/cgroup", SFS_MIB, &groups, &absent) < 0)
         return ram;
-    for (struct sfs_slice rest = sfs_buffer_slice(&groups), line, kind;
+    for (struct sfs_slice rest = sfs_buffer_slice(&groups), line, number, kind;
          sfs_split(&rest, '\n', &line);) {
-        if (!sfs_split(&line, ':', &kind) || !sfs_split(&line, ':', &kind) || !line.bytes)
+        if (!sfs_split(&line, ':', &number) || !sfs_split(&line, ':', &kind) || !line.bytes)
             continue;
         if (kind.length == 0)
             ram = lowest_limit("/sys/fs/cgroup", line, "memory.max", ram);

@@ -169,7 +169,7 @@ static int reconcile_once(struct sfs_node *node, bool everything, const struct s
     if (result == 0)
         result = reconcile_listed(node, sfs_buffer_slice(&list), all, jobs, job_count, everything,
                                   wait, err);
-    for (size_t i = 0; i < job_count; i++) {
+    for (size_t i = 0; jobs && i < job_count; i++) {
         if (jobs[i] && result >= 0)
             sfs_job_retire(jobs[i]);
         sfs_job_release_scoped(&jobs[i]);

@@ -145,7 +145,9 @@ int sfs_node_settle(struct sfs_node *node, const struct sfs_wait *wait, struct s
 {
     size_t count;
     SFS_AUTO_FREE struct sfs_job **jobs = sfs_jobs_copy(node, &count, err);
-    int result = jobs ? 0 : -1;
+    if (!jobs)
+        return -1;
+    int result = 0;
     for (size_t i = 0; i < count; i++) {
         if (result == 0 && !jobs[i]->gone && has_direct_attempts(jobs[i]))
             result = sfs_job_settle(jobs[i], NULL, SFS_SETTLE_ALL, wait, err);

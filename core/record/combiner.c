@@ -112,13 +112,13 @@ struct text {
 
 static struct sfs_slice text_slice(const struct text *text)
 {
-    return (struct sfs_slice){text->bytes, text->length};
+    return (struct sfs_slice){text->bytes ?: "", text->length};
 }
 
 static int keep_text(struct sfs_fold *fold, struct text *text, struct sfs_slice value,
                      struct sfs_error *err)
 {
-    if (value.length > text->capacity) {
+    if (!text->bytes || value.length > text->capacity) {
         size_t capacity = roundup(MAX(value.length, text->capacity + text->capacity / 2), 8);
         if (!(text->bytes = sfs_arena_alloc(fold->arena, capacity, err)))
             return -1;
@@ -140,7 +140,8 @@ static int keep_extreme(struct sfs_fold *fold, struct text *kept, const struct s
 {
     /* A JSON string keeps its quotes, since not every number is a JSON number. */
     size_t was_quoted = kept->length > 0 && kept->bytes[0] == '"';
-    struct sfs_slice best_text = {kept->bytes + was_quoted, kept->length - 2 * was_quoted};
+    struct sfs_slice best_text = {text_slice(kept).bytes + was_quoted,
+                                  kept->length - 2 * was_quoted};
     struct sfs_small small, small_best;
     if (sfs_small_parse(input->value, &small) && sfs_small_parse(best_text, &small_best) &&
         small.places == small_best.places && direction * (small.units - small_best.units) <= 0)

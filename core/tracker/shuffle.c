@@ -6,6 +6,7 @@
 static void free_map(struct sfs_shuffle_state *shuffle, struct sfs_map_state *map)
 {
     HASH_DEL(shuffle->maps, map);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a map is in the table and the list
     DL_DELETE(shuffle->by_version, map);
     free(map->failure);
     free(map->open);

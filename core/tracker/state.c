@@ -16,6 +16,7 @@ int sfs_state_add_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shu
 void sfs_state_remove_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuffle)
 {
     HASH_DELETE(hh, state->shuffles, shuffle);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a shuffle is in both tables
     HASH_DELETE(by_name, state->by_name, shuffle);
     sfs_shuffle_clear(shuffle);
     free(shuffle);

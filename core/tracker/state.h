@@ -43,6 +43,6 @@ int sfs_state_add_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shu
                           struct sfs_error *err);
 void sfs_state_remove_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuffle);
 int sfs_state_add_run(struct sfs_state *state, struct sfs_run run, struct sfs_error *err);
-int sfs_totals_add(struct sfs_shuffle_state *shuffle, struct sfs_slice sizes, uint64_t *bytes,
+int sfs_totals_add(struct sfs_shuffle_state *shuffle, struct sfs_slice encoded, uint64_t *bytes,
                    struct sfs_error *err);
 void sfs_totals_encode(const struct sfs_shuffle_state *shuffle, struct sfs_buffer *out);
