@@ -1,6 +1,6 @@
 /* Open addressing over 8-byte slots, each 32 bits of hash and a 32-bit place in the arena. A
- * batch goes through three loops, so that the cache misses of all its records overlap: fetch
- * their slots, fetch the groups that those name, then compare keys. */
+ * record costs two cache misses, its slot and its group, so both are fetched while earlier records
+ * are folded. */
 #include "sort/groups.h"
 
 #include "base/hash.h"
@@ -12,6 +12,7 @@ enum {
     OFFSET_BITS = 18, /* of a place, in units of 8 bytes; the rest count chunks from 1 */
     MOST_CHUNKS = (1 << (32 - OFFSET_BITS)) - SFS_BATCH_SIZE - 1,
     MOST_BITS = 30,
+    LOOK_AHEAD = 8, /* records between fetching a slot, fetching its group, and folding */
 };
 _Static_assert(SFS_ARENA_CHUNK_LIMIT <= (size_t)8 << OFFSET_BITS, "every offset has a place");
 
@@ -129,8 +130,9 @@ static inline char *group_at(const struct sfs_groups *groups, uint32_t place)
            (size_t)(place & ((1U << OFFSET_BITS) - 1)) * 8;
 }
 
-static char *add_group(struct sfs_groups *groups, const struct sfs_batch *batch, size_t record,
-                       struct slot *slot, struct sfs_error *err)
+static __attribute__((noinline)) char *add_group(struct sfs_groups *groups,
+                                                 const struct sfs_batch *batch, size_t record,
+                                                 struct slot *slot, struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = groups->recipe;
     struct sfs_slice key = batch->keys[record], label = {"", LABEL_IS_KEY};
@@ -166,6 +168,9 @@ static inline bool same_bytes(const char *a, const char *b, size_t length)
     if (length - 8 <= 8)
         return ((sfs_load_le64(a) ^ sfs_load_le64(b)) |
                 (sfs_load_le64(a + length - 8) ^ sfs_load_le64(b + length - 8))) == 0;
+    if (length - 4 < 4)
+        return ((sfs_load_le32(a) ^ sfs_load_le32(b)) |
+                (sfs_load_le32(a + length - 4) ^ sfs_load_le32(b + length - 4))) == 0;
     return memcmp(a, b, length) == 0;
 }
 
@@ -188,36 +193,45 @@ static inline char *find_or_add(struct sfs_groups *groups, const struct sfs_batc
     }
 }
 
+/* Returns the first slot that may be the key's, now and after more groups are added. */
+static inline size_t fetch_group(const struct sfs_groups *groups, uint64_t hash)
+{
+    const struct slot *slots = groups->slots;
+    size_t at = hash >> (64 - groups->bits);
+    while (slots[at].place && slots[at].hash != hash >> 32)
+        at = (at + 1) & (((size_t)1 << groups->bits) - 1);
+    if (slots[at].place) {
+        const char *group = group_at(groups, slots[at].place);
+        __builtin_prefetch(group);
+        __builtin_prefetch(group + groups->folding.state_size + sizeof(struct sfs_entry) + 8);
+    }
+    return at;
+}
+
 int sfs_groups_add(struct sfs_groups *groups, struct sfs_batch *batch, bool combined,
                    struct sfs_error *err)
 {
-    const size_t count = batch->count, mask = ((size_t)1 << groups->bits) - 1;
-    const struct slot *slots = groups->slots;
-    const int shift = 64 - groups->bits;
+    const size_t count = batch->count;
     for (size_t i = 0; !batch->hashed && i < count; i++)
         batch->hashes[i] =
             sfs_hash(batch->keys[i].bytes, batch->keys[i].length) + sfs_mix(batch->partitions[i]);
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(&slots[batch->hashes[i] >> shift]);
+    groups->folding.fold.printed = combined;
 
     size_t candidates[SFS_BATCH_SIZE];
-    for (size_t i = 0; i < count; i++) {
-        size_t at = batch->hashes[i] >> shift;
-        while (slots[at].place && slots[at].hash != batch->hashes[i] >> 32)
-            at = (at + 1) & mask;
-        candidates[i] = at;
-        if (slots[at].place) {
-            const char *group = group_at(groups, slots[at].place);
-            __builtin_prefetch(group);
-            __builtin_prefetch(group + groups->folding.state_size + 24);
-        }
-    }
-    char *states[SFS_BATCH_SIZE];
-    for (size_t i = 0; i < count; i++)
-        if (!(states[i] = find_or_add(groups, batch, i, candidates[i], err)))
+    /* The two trailing indices wrap around at first, and so are out of range. */
+    for (size_t step = 0; step < count + 2 * (size_t)LOOK_AHEAD; step++) {
+        size_t fetched = step - LOOK_AHEAD, folded = fetched - LOOK_AHEAD;
+        if (step < count)
+            __builtin_prefetch(&groups->slots[batch->hashes[step] >> (64 - groups->bits)]);
+        if (fetched < count)
+            candidates[fetched] = fetch_group(groups, batch->hashes[fetched]);
+        if (folded >= count)
+            continue;
+        char *states = find_or_add(groups, batch, folded, candidates[folded], err);
+        if (!states || sfs_folding_add(&groups->folding, batch, folded, states, err) < 0)
             return -1;
-    groups->folding.fold.printed = combined;
-    return sfs_folding_add(&groups->folding, batch, states, err);
+    }
+    return 0;
 }
 
 int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry,

@@ -1,10 +1,10 @@
-/* A most-significant-digit radix sort of (word, entry) pairs. The word is first the partition and
- * then seven key bytes at a time, so entries themselves are rarely touched. Each pass takes its
- * digit from the highest bits that differ, which skips common prefixes and constant bits. */
+/* A radix sort of (word, entry) pairs. The word is first the partition and then seven key bytes at
+ * a time, so entries themselves are rarely touched. A range is sorted by as many of the word's
+ * leading bytes as are likely to tell its items apart, and those that still tie form new ranges. */
 #include "sort/radix.h"
 
 enum {
-    MOST_DIGIT_BITS = 11,
+    CACHED_ITEMS = 1 << 15, /* with their spares, about a second-level cache */
     INSERTION_LIMIT = 24,
     WORD_BYTES = 7,
     LOOK_AHEAD = 12,
@@ -62,52 +62,98 @@ static void load_words(struct range range)
     }
 }
 
-/* Moves items to `spare` in order of a digit, and leaves the end of each bucket in `ends`. */
-static void distribute(struct range range, int shift, int bits, uint32_t *ends)
+static inline uint8_t byte_at(uint64_t word, int shift)
 {
-    uint64_t mask = (UINT64_C(1) << bits) - 1;
-    memset(ends, 0, sizeof *ends << bits);
+    return (uint8_t)(word >> shift);
+}
+
+/* Finds where each value of a byte starts in sorted order, and returns how many values occur. */
+static size_t find_starts(struct range range, int shift, uint32_t starts[256])
+{
+    memset(starts, 0, 256 * sizeof *starts);
     for (size_t i = 0; i < range.count; i++)
-        ends[range.items[i].word >> shift & mask]++;
-    for (uint32_t bucket = 0, start = 0; bucket <= mask; bucket++) {
-        uint32_t size = ends[bucket];
-        ends[bucket] = start;
+        starts[byte_at(range.items[i].word, shift)]++;
+    size_t values = 0;
+    for (uint32_t value = 0, start = 0; value < 256; value++) {
+        uint32_t size = starts[value];
+        starts[value] = start;
         start += size;
+        values += size > 0;
     }
-    for (size_t i = 0; i < range.count; i++)
-        range.spare[ends[range.items[i].word >> shift & mask]++] = range.items[i];
+    return values;
 }
 
-static int bit_width(uint64_t value)
+/* Sorts by the leading bytes that differ, until they allow `spread` combinations. Returns the shift
+ * of the last one. Its tables stay out of the recursion's frames. */
+static __attribute__((noinline)) int sort_by_bytes(struct range range, uint64_t differing,
+                                                   size_t spread)
 {
-    return value ? 64 - __builtin_clzll(value) : 0;
+    uint32_t starts[8][256];
+    int shifts[8] = {0}, passes = 0;
+    for (size_t shift = 64, combinations = 1; shift > 0 && combinations < spread;) {
+        shift -= 8;
+        if (byte_at(differing, (int)shift)) {
+            combinations *= find_starts(range, (int)shift, starts[passes]);
+            shifts[passes++] = (int)shift;
+        }
+    }
+    struct item *from = range.items, *to = range.spare;
+    for (int pass = passes - 1; pass >= 0; pass--) {
+        for (size_t i = 0; i < range.count; i++)
+            to[starts[pass][byte_at(from[i].word, shifts[pass])]++] = from[i];
+        struct item *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != range.items)
+        memcpy(range.items, from, range.count * sizeof *from);
+    return shifts[MAX(passes - 1, 0)];
 }
 
-/* Recurses on all buckets but the largest, which bounds the depth by log2(count). */
+/* The items from `start` on whose words agree above `shift`. */
+static inline struct range ties_at(struct range range, size_t start, int shift)
+{
+    size_t end = start + 1;
+    while (end < range.count && (range.items[end].word ^ range.items[start].word) >> shift == 0)
+        end++;
+    return (struct range){range.items + start, range.spare + start, end - start, range.depth};
+}
+
+/* Moves past what all keys share, once that is most of the word. Returns the bits that differ. */
+static uint64_t skip_common_prefix(struct range *range)
+{
+    for (;;) {
+        uint64_t first = range->items[0].word, differing = 0;
+        size_t shortest = WORD_BYTES;
+        bool goes_on = false;
+        for (size_t i = 0; i < range->count; i++) {
+            uint64_t word = range->items[i].word;
+            differing |= word ^ first;
+            shortest = MIN(shortest, byte_at(word, 0));
+            goes_on |= key_goes_on(word);
+        }
+        size_t common = MIN((size_t)__builtin_clzll(differing | 1) / 8, shortest);
+        if (!goes_on || common <= WORD_BYTES / 2)
+            return differing;
+        range->depth += common;
+        load_words(*range);
+    }
+}
+
+/* Recurses on all ties but the largest, which bounds the depth by log2(count). */
 static void sort_by_key(struct range range) // NOLINT(misc-no-recursion)
 {
     while (range.count > INSERTION_LIMIT) {
-        uint64_t differing = 0;
-        for (size_t i = 1; i < range.count; i++)
-            differing |= range.items[i].word ^ range.items[0].word;
-        if (!differing) {
-            if (!key_goes_on(range.items[0].word))
-                return;
-            range.depth += WORD_BYTES;
-            load_words(range);
-            continue;
-        }
-        int width = bit_width(differing);
-        int bits = MIN(MIN(bit_width(range.count), MOST_DIGIT_BITS), width);
-        uint32_t ends[1 << MOST_DIGIT_BITS];
-        distribute(range, width - bits, bits, ends);
-        memcpy(range.items, range.spare, range.count * sizeof *range.items);
-
-        struct range largest = {0};
-        for (uint32_t bucket = 0, start = 0; start < range.count; start = ends[bucket++]) {
-            struct range part = {range.items + start, range.spare + start, ends[bucket] - start,
-                                 range.depth};
-            if (part.count < 2)
+        uint64_t differing = skip_common_prefix(&range);
+        if (!differing)
+            return;
+        /* A range that is too large for the cache is only cut into ones that fit. */
+        size_t spread =
+            range.count > CACHED_ITEMS ? range.count / CACHED_ITEMS + 1 : 2 * range.count;
+        int shift = sort_by_bytes(range, differing, spread);
+        struct range largest = {0}, part;
+        for (size_t start = 0; start < range.count; start += part.count) {
+            if ((part = ties_at(range, start, shift)).count < 2)
                 continue;
             sort_by_key(part.count > largest.count ? largest : part);
             if (part.count > largest.count)
@@ -116,17 +162,6 @@ static void sort_by_key(struct range range) // NOLINT(misc-no-recursion)
         range = largest;
     }
     insertion_sort(range);
-}
-
-/* Partitions have at most 20 bits: two passes, least significant first. */
-static void sort_by_partition(struct range *range, uint32_t differing)
-{
-    int width = bit_width(differing), bits = width > MOST_DIGIT_BITS ? (width + 1) / 2 : width;
-    for (int shift = 0; shift < width; shift += bits) {
-        uint32_t ends[1 << MOST_DIGIT_BITS];
-        distribute(*range, shift, bits, ends);
-        *range = (struct range){range->spare, range->items, range->count, 0};
-    }
 }
 
 /* Returns the bits in which partitions differ. */
@@ -165,10 +200,9 @@ static int visit_range(struct range range, size_t lead, sfs_sorted_fn *visit, vo
 static int visit_by_key(struct range all, size_t lead, sfs_sorted_fn *visit, void *context,
                         struct sfs_error *err)
 {
-    for (size_t start = 0, end = 0; start < all.count; start = end) {
-        while (end < all.count && all.items[end].word == all.items[start].word)
-            end++;
-        struct range partition = {all.items + start, all.spare + start, end - start, 0};
+    struct range partition;
+    for (size_t start = 0; start < all.count; start += partition.count) {
+        partition = ties_at(all, start, 0);
         load_words(partition);
         sort_by_key(partition);
         SFS_TRY(visit_range(partition, lead, visit, context, err));
@@ -187,7 +221,7 @@ int sfs_visit_sorted(const struct sfs_arena *arena, size_t count, size_t lead, s
         return -1;
     struct range all = {items, items + count, count, 0};
     bool keyed = false;
-    sort_by_partition(&all, gather(arena, lead, items, &keyed));
+    (void)sort_by_bytes(all, gather(arena, lead, items, &keyed), SIZE_MAX);
     int result = keyed ? visit_by_key(all, lead, visit, context, err)
                        : visit_range(all, lead, visit, context, err);
     sfs_pages_free(arena->claim->budget, items, count * SFS_SORT_COST);
