@@ -8,8 +8,10 @@ enum { SHARDS = 16 };
 struct sfs_cache_shard {
     _Alignas(64) pthread_mutex_t lock;
     struct sfs_cached *entries;
-    struct sfs_cached *unused; /* oldest first */
-    _Atomic uint64_t oldest;   /* of `unused`, readable without the lock */
+    /* Every unused entry, oldest first. One in use stays until eviction reaches it, since relinking
+     * on each use would make the cores fight over its neighbours. */
+    struct sfs_cached *queue;
+    _Atomic uint64_t oldest; /* of `queue`, readable without the lock */
 };
 
 struct sfs_cache {
@@ -27,39 +29,64 @@ static struct sfs_cache_shard *shard_for(struct sfs_cache *cache, struct sfs_cac
 
 static void note_oldest(struct sfs_cache_shard *shard)
 {
-    atomic_store_explicit(&shard->oldest, shard->unused ? shard->unused->last_use : UINT64_MAX,
+    atomic_store_explicit(&shard->oldest, shard->queue ? shard->queue->last_use : UINT64_MAX,
                           memory_order_relaxed);
 }
 
-static void use(struct sfs_cached *entry)
+static void dequeue(struct sfs_cached *entry)
 {
-    if (entry->users++ == 0) {
-        DL_DELETE(entry->shard->unused, entry);
-        note_oldest(entry->shard);
-    }
+    if (!entry->queued)
+        return;
+    DL_DELETE(entry->shard->queue, entry);
+    entry->queued = false;
+    note_oldest(entry->shard);
+}
+
+/* Among many entries, one that is already near the end of the queue keeps its place. */
+static void enqueue(struct sfs_cached *entry)
+{
+    uint64_t now = atomic_load_explicit(&entry->cache->clock, memory_order_relaxed);
+    if (entry->queued && now - entry->last_use < HASH_COUNT(entry->shard->entries) / 2)
+        return;
+    dequeue(entry);
+    entry->last_use = now;
+    entry->queued = true;
+    DL_APPEND(entry->shard->queue, entry);
+    note_oldest(entry->shard);
 }
 
 static void unlist(struct sfs_cached *entry)
 {
+    dequeue(entry);
     if (entry->listed)
         HASH_DELETE(hh, entry->shard->entries, entry);
     entry->listed = false;
 }
 
-/* Returns the entry, which the caller must release to destroy it. */
-static struct sfs_cached *take_oldest(struct sfs_cache *cache)
+static struct sfs_cache_shard *oldest_shard(struct sfs_cache *cache)
 {
     struct sfs_cache_shard *shard = &cache->shards[0];
     for (int i = 1; i < SHARDS; i++)
         if (cache->shards[i].oldest < shard->oldest)
             shard = &cache->shards[i];
-    SFS_LOCKED(&shard->lock);
-    struct sfs_cached *entry = shard->unused;
-    if (entry) {
-        use(entry);
-        unlist(entry);
+    return shard->oldest == UINT64_MAX ? NULL : shard;
+}
+
+/* Returns the entry, which the caller must release to destroy it. */
+static struct sfs_cached *take_oldest(struct sfs_cache *cache)
+{
+    for (struct sfs_cache_shard *shard; (shard = oldest_shard(cache));) {
+        SFS_LOCKED(&shard->lock);
+        struct sfs_cached *entry = shard->queue;
+        if (entry && entry->users == 0) {
+            entry->users++;
+            unlist(entry);
+            return entry;
+        }
+        if (entry)
+            dequeue(entry);
     }
-    return entry;
+    return NULL;
 }
 
 /* Returns the cost if this destroyed the entry. */
@@ -71,9 +98,7 @@ static size_t let_go(struct sfs_cached *entry)
         if (--entry->users > 0)
             return 0;
         if (entry->listed) {
-            entry->last_use = atomic_load_explicit(&cache->clock, memory_order_relaxed);
-            DL_APPEND(entry->shard->unused, entry);
-            note_oldest(entry->shard);
+            enqueue(entry);
             return 0;
         }
     }
@@ -150,7 +175,7 @@ static struct sfs_cached *find_and_use(struct sfs_cache_shard *shard, struct sfs
     struct sfs_cached *entry;
     HASH_FIND(hh, shard->entries, &key, sizeof key, entry);
     if (entry)
-        use(entry);
+        entry->users++;
     return entry;
 }
 
@@ -166,7 +191,7 @@ struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *
     entry->cache = cache;
     entry->shard = shard_for(cache, entry->key);
     entry->users = 1;
-    entry->listed = false;
+    entry->listed = entry->queued = false;
     cache->clock++;
     add_cost(cache, entry->cost);
 
@@ -186,7 +211,7 @@ struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *
 void sfs_cache_retain(struct sfs_cached *entry)
 {
     SFS_LOCKED(&entry->shard->lock);
-    use(entry);
+    entry->users++;
 }
 
 void sfs_cache_release(struct sfs_cached *entry)
@@ -224,7 +249,7 @@ void sfs_cache_drop_all(struct sfs_cache *cache, uint64_t owner, uint64_t item)
         HASH_ITER (hh, shard->entries, entry, following) {
             if (entry->key.owner != owner || (item && entry->key.item != item))
                 continue;
-            use(entry);
+            entry->users++;
             unlist(entry);
             LL_PREPEND(doomed, entry);
         }

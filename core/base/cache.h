@@ -19,7 +19,7 @@ struct sfs_cached {
     struct sfs_cache *cache;
     struct sfs_cache_shard *shard;
     unsigned users;
-    bool listed;
+    bool listed, queued;
     uint64_t last_use;
     struct sfs_cached *prev, *next;
     UT_hash_handle hh;

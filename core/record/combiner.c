@@ -81,13 +81,27 @@ static __attribute__((noinline)) int add_wide(struct sfs_fold *fold, struct sum 
     return 0;
 }
 
+static __attribute__((noinline)) int add_decimal(struct sfs_fold *fold, struct sum *sum,
+                                                 struct sfs_slice text, struct sfs_error *err)
+{
+    struct sfs_small term;
+    if (sfs_small_parse(text, &term) && add_small(sum, term))
+        return 0;
+    return add_wide(fold, sum, text, err);
+}
+
+/* Whole numbers are the common case, and take a path with no calls. */
 static int sum_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
                    struct sfs_error *err)
 {
-    struct sfs_small term;
-    if (sfs_small_parse(input->value, &term) && add_small(state, term))
-        return 0;
-    return add_wide(fold, state, input->value, err);
+    struct sum *sum = state;
+    int64_t units;
+    if (!sfs_digits_parse(input->value, &units) || sum->places || sum->is_wide ||
+        __builtin_add_overflow(units, sum->units, &units))
+        return add_decimal(fold, sum, input->value, err);
+    sum->units = units;
+    sum->started = true;
+    return 0;
 }
 
 static void sum_print(const void *state, struct sfs_buffer *out)

@@ -28,6 +28,21 @@ struct sfs_small {
     uint8_t places;
 };
 
+/* One to eight digits and nothing else, converted together in one word. */
+static inline bool sfs_digits_parse(struct sfs_slice text, int64_t *value)
+{
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    if (text.length - 1 >= 8)
+        return false;
+    uint64_t digits = (sfs_slice_prefix(text) ^ '0' * each_byte) >> (64 - 8 * text.length);
+    if ((digits | (digits + 6 * each_byte)) & 0xf0 * each_byte)
+        return false;
+    digits = (digits & 0x00ff00ff00ff00ffU) + (digits >> 8 & 0x00ff00ff00ff00ffU) * 10;
+    digits = (digits & 0x0000ffff0000ffffU) + (digits >> 16 & 0x0000ffff0000ffffU) * 100;
+    *value = (int64_t)((digits & 0xffffffffU) + (digits >> 32) * 10000);
+    return true;
+}
+
 /* The common case: at most 18 digits, perhaps a minus and a point. False for all else. */
 static inline bool sfs_small_parse(struct sfs_slice text, struct sfs_small *small)
 {

@@ -12,7 +12,7 @@ enum {
     OFFSET_BITS = 18, /* of a place, in units of 8 bytes; the rest count chunks from 1 */
     MOST_CHUNKS = (1 << (32 - OFFSET_BITS)) - SFS_BATCH_SIZE - 1,
     MOST_BITS = 30,
-    LOOK_AHEAD = 8, /* records between fetching a slot, fetching its group, and folding */
+    LOOK_AHEAD = 16, /* records between fetching a slot or group and using it */
 };
 _Static_assert(SFS_ARENA_CHUNK_LIMIT <= (size_t)8 << OFFSET_BITS, "every offset has a place");
 
@@ -130,9 +130,8 @@ static inline char *group_at(const struct sfs_groups *groups, uint32_t place)
            (size_t)(place & ((1U << OFFSET_BITS) - 1)) * 8;
 }
 
-static __attribute__((noinline)) char *add_group(struct sfs_groups *groups,
-                                                 const struct sfs_batch *batch, size_t record,
-                                                 struct slot *slot, struct sfs_error *err)
+static char *add_group(struct sfs_groups *groups, const struct sfs_batch *batch, size_t record,
+                       struct slot *slot, struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = groups->recipe;
     struct sfs_slice key = batch->keys[record], label = {"", LABEL_IS_KEY};
@@ -174,62 +173,79 @@ static inline bool same_bytes(const char *a, const char *b, size_t length)
     return memcmp(a, b, length) == 0;
 }
 
-static inline char *find_or_add(struct sfs_groups *groups, const struct sfs_batch *batch,
-                                size_t record, size_t at, struct sfs_error *err)
+static inline bool is_group_of(const struct sfs_entry *entry, const struct sfs_batch *batch,
+                               size_t record)
+{
+    struct sfs_slice key = batch->keys[record];
+    return entry->key_length == key.length && entry->partition == batch->partitions[record] &&
+           same_bytes(entry->bytes, key.bytes, key.length);
+}
+
+static __attribute__((noinline)) char *find_or_add(struct sfs_groups *groups,
+                                                   const struct sfs_batch *batch, size_t record,
+                                                   struct sfs_error *err)
 {
     uint32_t hash = (uint32_t)(batch->hashes[record] >> 32);
-    struct sfs_slice key = batch->keys[record];
-    for (size_t mask = ((size_t)1 << groups->bits) - 1;; at = (at + 1) & mask) {
+    size_t mask = ((size_t)1 << groups->bits) - 1;
+    for (size_t at = hash >> (32 - groups->bits);; at = (at + 1) & mask) {
         struct slot *slot = &groups->slots[at];
         if (!slot->place)
             return add_group(groups, batch, record, slot, err);
         if (slot->hash != hash)
             continue;
         char *group = group_at(groups, slot->place);
-        const struct sfs_entry *entry = (const void *)(group + groups->folding.state_size);
-        if (entry->key_length == key.length && entry->partition == batch->partitions[record] &&
-            same_bytes(entry->bytes, key.bytes, key.length))
+        if (is_group_of((const void *)(group + groups->folding.state_size), batch, record))
             return group;
     }
 }
 
-/* Returns the first slot that may be the key's, now and after more groups are added. */
-static inline size_t fetch_group(const struct sfs_groups *groups, uint64_t hash)
+/* Finds and fetches the first group with each record's hash, or NULL. */
+static void guess_groups(const struct sfs_groups *groups, const struct sfs_batch *batch,
+                         char **restrict guesses)
 {
     const struct slot *slots = groups->slots;
-    size_t at = hash >> (64 - groups->bits);
-    while (slots[at].place && slots[at].hash != hash >> 32)
-        at = (at + 1) & (((size_t)1 << groups->bits) - 1);
-    if (slots[at].place) {
-        const char *group = group_at(groups, slots[at].place);
-        __builtin_prefetch(group);
-        __builtin_prefetch(group + groups->folding.state_size + sizeof(struct sfs_entry) + 8);
+    const size_t count = batch->count, mask = ((size_t)1 << groups->bits) - 1;
+    const int shift = 64 - groups->bits;
+    for (size_t i = 0; i < MIN(count, (size_t)LOOK_AHEAD); i++)
+        __builtin_prefetch(&slots[batch->hashes[i] >> shift]);
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            __builtin_prefetch(&slots[batch->hashes[i + LOOK_AHEAD] >> shift]);
+        size_t at = batch->hashes[i] >> shift;
+        while (slots[at].hash != batch->hashes[i] >> 32 && slots[at].place)
+            at = (at + 1) & mask;
+        guesses[i] = slots[at].place ? group_at(groups, slots[at].place) : NULL;
     }
-    return at;
+}
+
+static inline void fetch_group(const char *group, size_t lead)
+{
+    if (group) {
+        __builtin_prefetch(group);
+        __builtin_prefetch(group + lead + sizeof(struct sfs_entry) + 8);
+    }
 }
 
 int sfs_groups_add(struct sfs_groups *groups, struct sfs_batch *batch, bool combined,
                    struct sfs_error *err)
 {
-    const size_t count = batch->count;
+    const size_t count = batch->count, lead = groups->folding.state_size;
     for (size_t i = 0; !batch->hashed && i < count; i++)
         batch->hashes[i] =
             sfs_hash(batch->keys[i].bytes, batch->keys[i].length) + sfs_mix(batch->partitions[i]);
+    char *guesses[SFS_BATCH_SIZE];
+    guess_groups(groups, batch, guesses);
     groups->folding.fold.printed = combined;
-
-    size_t candidates[SFS_BATCH_SIZE];
-    /* The two trailing indices wrap around at first, and so are out of range. */
-    for (size_t step = 0; step < count + 2 * (size_t)LOOK_AHEAD; step++) {
-        size_t fetched = step - LOOK_AHEAD, folded = fetched - LOOK_AHEAD;
-        if (step < count)
-            __builtin_prefetch(&groups->slots[batch->hashes[step] >> (64 - groups->bits)]);
-        if (fetched < count)
-            candidates[fetched] = fetch_group(groups, batch->hashes[fetched]);
-        if (folded >= count)
-            continue;
-        char *states = find_or_add(groups, batch, folded, candidates[folded], err);
-        if (!states || sfs_folding_add(&groups->folding, batch, folded, states, err) < 0)
+    for (size_t i = 0; i < MIN(count, (size_t)LOOK_AHEAD); i++)
+        fetch_group(guesses[i], lead);
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            fetch_group(guesses[i + LOOK_AHEAD], lead);
+        char *group = guesses[i];
+        if ((!group || !is_group_of((const void *)(group + lead), batch, i)) &&
+            !(group = find_or_add(groups, batch, i, err)))
             return -1;
+        SFS_TRY(sfs_folding_add(&groups->folding, batch, i, group, err));
     }
     return 0;
 }
