@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/pool.h"
 
-enum { SHARDS = 16 };
+enum { SHARDS = 64 };
 
 struct sfs_cache_shard {
     _Alignas(64) pthread_mutex_t lock;

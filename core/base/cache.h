@@ -10,19 +10,19 @@ struct sfs_cache_key {
     uint64_t owner, item, part;
 };
 
-/* Embed one in each entry, and set the first three fields. */
+/* Embed one in each entry, and set `key`, `cost` and `destroy`. What a look-up touches is together.
+ */
 struct sfs_cached {
+    UT_hash_handle hh;
     struct sfs_cache_key key;
-    size_t cost;
-    void (*destroy)(struct sfs_cached *entry);
-
-    struct sfs_cache *cache;
-    struct sfs_cache_shard *shard;
     unsigned users;
     bool listed, queued;
     uint64_t last_use;
+    struct sfs_cache *cache;
+    struct sfs_cache_shard *shard;
     struct sfs_cached *prev, *next;
-    UT_hash_handle hh;
+    size_t cost;
+    void (*destroy)(struct sfs_cached *entry);
 };
 
 struct sfs_cache;

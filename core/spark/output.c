@@ -116,7 +116,8 @@ static struct sfs_spark_layout *new_layout(const char *path, const struct stat *
     size_t cost = sizeof *layout + entries * sizeof layout->blocks[0];
     if (!(layout = sfs_calloc(1, cost, err)))
         return NULL;
-    layout->cached = (struct sfs_cached){{.item = version}, cost, destroy_layout};
+    layout->cached =
+        (struct sfs_cached){.key = {.item = version}, .cost = cost, .destroy = destroy_layout};
     layout->version = version;
     layout->time_ns = nanoseconds(index->st_mtim);
     layout->partitions = (uint32_t)entries - 1;

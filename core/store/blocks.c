@@ -13,6 +13,17 @@
 /* Stored bytes read at once: several frames, yet few enough to stay in the processor's cache. */
 #define READ_SIZE (192 * SFS_KIB)
 _Static_assert(READ_SIZE >= SFS_MAX_STORED_FRAME, "any frame fits");
+enum { TABLES_AT_ONCE = 16 };
+
+/* Partitions tend to be read in order, so after one small block come its neighbours in the data
+ * file. They are read together, since a system call costs far more than such a block's bytes. */
+enum { STRIPE_SIZE = 16 << 10, STRIPED_FRAME = STRIPE_SIZE / 4, FEWEST_STRIPED_FRAMES = 256 };
+
+struct sfs_stripe {
+    pthread_mutex_t lock;
+    uint64_t file_size, last_asked, start, end;
+    char bytes[STRIPE_SIZE];
+};
 
 struct descriptor {
     struct sfs_cached cached;
@@ -86,7 +97,22 @@ static void destroy_table(struct sfs_cached *cached)
 {
     struct sfs_table *table = SFS_CONTAINER(cached, struct sfs_table, cached);
     sfs_side_file_free(&table->side);
+    free(table->stripe);
     free(table);
+}
+
+static int add_stripe_if_useful(struct sfs_table *table, const struct sfs_frame *last,
+                                struct sfs_error *err)
+{
+    uint64_t size = last->stored_offset + last->stored_length, count = table->side.frame_count;
+    if (count < FEWEST_STRIPED_FRAMES || size / count > STRIPED_FRAME)
+        return 0;
+    if (!(table->stripe = sfs_calloc(1, sizeof *table->stripe, err)))
+        return -1;
+    pthread_mutex_init(&table->stripe->lock, NULL);
+    table->stripe->file_size = size;
+    table->cached.cost += sizeof *table->stripe;
+    return 0;
 }
 
 static int load_table(struct sfs_store *store, struct sfs_table *table, struct sfs_error *err)
@@ -95,10 +121,12 @@ static int load_table(struct sfs_store *store, struct sfs_table *table, struct s
     struct sfs_cache_key key = table->cached.key;
     SFS_TRY(sfs_store_read_side_file(store, key.owner, key.item, side, err));
     SFS_TRY(sfs_store_check_index(store, side, err));
-    if (side->layout == SFS_LAYOUT_JOINED && side->frame_count > 0)
-        SFS_TRY(sfs_store_check_length(store, side, &side->frames[side->frame_count - 1], err));
     table->cached.cost = sizeof *table + side->frame_count * sizeof *side->frames;
-    return 0;
+    if (side->layout != SFS_LAYOUT_JOINED || side->frame_count == 0)
+        return 0;
+    const struct sfs_frame *last = &side->frames[side->frame_count - 1];
+    SFS_TRY(sfs_store_check_length(store, side, last, err));
+    return add_stripe_if_useful(table, last, err);
 }
 
 struct sfs_table *sfs_table_get(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
@@ -160,19 +188,48 @@ static struct descriptor *get_descriptor(struct sfs_store *store, const struct s
     return descriptor;
 }
 
-int sfs_table_read_stored(struct sfs_store *store, const struct sfs_table *table, size_t frame,
-                          size_t skipped, char *out, size_t length, struct sfs_error *err)
+static int read_file(struct sfs_store *store, const struct sfs_side_file *side, uint32_t partition,
+                     uint64_t offset, char *out, size_t length, struct sfs_error *err)
 {
-    const struct sfs_side_file *side = &table->side;
-    struct descriptor *descriptor = get_descriptor(store, side, side->frames[frame].partition, err);
+    struct descriptor *descriptor = get_descriptor(store, side, partition, err);
     int result = -1;
     if (descriptor) {
-        result =
-            sfs_read_at(descriptor->fd, out, length, side->frames[frame].stored_offset + skipped,
-                        descriptor->path.text, err);
+        result = sfs_read_at(descriptor->fd, out, length, offset, descriptor->path.text, err);
         sfs_cache_release(&descriptor->cached);
     }
     return result < 0 ? blame(store, side->shuffle, side->attempt, err) : 0;
+}
+
+/* Called with the stripe's lock held. */
+static int read_striped(struct sfs_store *store, const struct sfs_table *table, uint64_t offset,
+                        char *out, size_t length, struct sfs_error *err)
+{
+    struct sfs_stripe *stripe = table->stripe;
+    bool follows = offset - stripe->last_asked <= STRIPE_SIZE;
+    stripe->last_asked = offset;
+    if (offset < stripe->start || offset + length > stripe->end) {
+        if (!follows)
+            return read_file(store, &table->side, 0, offset, out, length, err);
+        size_t size = MIN(STRIPE_SIZE, stripe->file_size - offset);
+        stripe->start = stripe->end = offset;
+        SFS_TRY(read_file(store, &table->side, 0, offset, stripe->bytes, size, err));
+        stripe->end += size;
+    }
+    memcpy(out, stripe->bytes + (offset - stripe->start), length);
+    return 0;
+}
+
+int sfs_table_read_stored(struct sfs_store *store, const struct sfs_table *table, size_t frame,
+                          size_t skipped, char *out, size_t length, struct sfs_error *err)
+{
+    const struct sfs_frame *first = &table->side.frames[frame];
+    uint64_t offset = first->stored_offset + skipped;
+    if (!table->stripe || length > STRIPED_FRAME ||
+        pthread_mutex_trylock(&table->stripe->lock) != 0)
+        return read_file(store, &table->side, first->partition, offset, out, length, err);
+    int result = read_striped(store, table, offset, out, length, err);
+    pthread_mutex_unlock(&table->stripe->lock);
+    return result;
 }
 
 int sfs_table_cover(const struct sfs_table *table, const struct sfs_piece *piece, size_t *first,
@@ -273,19 +330,29 @@ int sfs_table_verify(struct sfs_store *store, const struct sfs_table *table, siz
     return 0;
 }
 
+/* Over many maps each frame table is a cache miss, so several are fetched before any is searched.
+ */
 static int measure_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
                           struct sfs_error *err)
 {
     struct sfs_store *store = SFS_CONTAINER(source, struct sfs_store, source);
-    for (size_t i = 0; i < request->count; i++) {
-        struct sfs_piece *piece = &request->pieces[request->culprit = i];
-        SFS_AUTO_TABLE struct sfs_table *table =
-            sfs_table_get(store, request->shuffle, piece->attempt, err);
-        if (!table)
-            return -1;
-        piece->length = sfs_side_file_block_size(&table->side, piece->partition);
+    bool failed = false;
+    for (size_t first = 0, count = 0; !failed && first < request->count; first += count) {
+        struct sfs_piece *pieces = request->pieces + first;
+        struct sfs_table *tables[TABLES_AT_ONCE];
+        for (count = 0; count < MIN(request->count - first, SFS_COUNT(tables)); count++) {
+            request->culprit = first + count;
+            tables[count] = sfs_table_get(store, request->shuffle, pieces[count].attempt, err);
+            if ((failed = !tables[count]))
+                break;
+            sfs_side_file_prefetch(&tables[count]->side, pieces[count].partition);
+        }
+        for (size_t i = 0; i < count; i++) {
+            pieces[i].length = sfs_side_file_block_size(&tables[i]->side, pieces[i].partition);
+            sfs_table_release(tables[i]);
+        }
     }
-    return 0;
+    return failed ? -1 : 0;
 }
 
 static int list_blocks(struct sfs_block_source *source, struct sfs_block_request *request,

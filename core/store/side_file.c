@@ -127,6 +127,12 @@ size_t sfs_side_file_search(const struct sfs_side_file *side, uint32_t partition
     return low;
 }
 
+void sfs_side_file_prefetch(const struct sfs_side_file *side, uint32_t partition)
+{
+    for (size_t i = partition - (partition > 0); i <= partition + 1 && i < side->frame_count; i++)
+        __builtin_prefetch(&side->frames[i]);
+}
+
 uint64_t sfs_side_file_block_size(const struct sfs_side_file *side, uint32_t partition)
 {
     size_t end = sfs_side_file_search(side, partition + 1, 0);

@@ -14,13 +14,13 @@ enum sfs_layout {
 };
 
 struct sfs_side_file {
+    struct sfs_frame *frames; /* by partition, then offset */
+    size_t frame_count;
     uint64_t shuffle, attempt;
-    char name[SFS_NAME_SIZE], codec[SFS_PLUGIN_NAME_SIZE];
     uint64_t partitions, layout, group;
     uint64_t index_hash; /* XXH3 of the index file */
     struct sfs_digest digest;
-    struct sfs_frame *frames; /* by partition, then offset */
-    size_t frame_count;
+    char name[SFS_NAME_SIZE], codec[SFS_PLUGIN_NAME_SIZE];
 };
 
 void sfs_side_file_free(struct sfs_side_file *side);
@@ -31,6 +31,8 @@ int sfs_side_file_decode(struct sfs_slice bytes, struct sfs_side_file *side, str
 /* The index of the first frame that ends after this offset of this block, or of a later block's
  * first frame, or frame_count. */
 size_t sfs_side_file_search(const struct sfs_side_file *side, uint32_t partition, uint64_t offset);
+/* Starts to fetch the memory that a search for this block is likely to touch. */
+void sfs_side_file_prefetch(const struct sfs_side_file *side, uint32_t partition);
 uint64_t sfs_side_file_block_size(const struct sfs_side_file *side, uint32_t partition);
 int sfs_side_file_sizes(const struct sfs_side_file *side, struct sfs_sizes *sizes,
                         struct sfs_error *err);

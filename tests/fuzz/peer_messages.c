@@ -93,7 +93,8 @@ static void write_map(struct sfs_store *store)
     struct sfs_error err;
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, store->options.budget);
-    struct sfs_side_file side = {SHUFFLE, ATTEMPT, .codec = "none", .partitions = BLOCKS + 1};
+    struct sfs_side_file side = {
+        .shuffle = SHUFFLE, .attempt = ATTEMPT, .codec = "none", .partitions = BLOCKS + 1};
     struct sfs_output *output = sfs_output_new(store, &side, &claim, &err);
     REQUIRE(output);
     for (uint32_t i = 0; i < BLOCKS * FRAMES_PER_BLOCK; i++) {

@@ -17,7 +17,7 @@ static void destroy_entry(struct sfs_cached *entry)
 static struct sfs_cached *insert(struct sfs_cache *cache, struct sfs_cache_key key, size_t cost)
 {
     struct sfs_cached *entry = MADE(malloc(sizeof *entry));
-    *entry = (struct sfs_cached){key, cost, destroy_entry};
+    *entry = (struct sfs_cached){.key = key, .cost = cost, .destroy = destroy_entry};
     alive++;
     return sfs_cache_insert(cache, entry);
 }

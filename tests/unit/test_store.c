@@ -41,7 +41,8 @@ static void write_map(enum sfs_layout layout, uint64_t attempt, bool finished)
 
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, options.budget);
-    struct sfs_side_file side = {SHUFFLE, attempt, "", "none", 3, layout};
+    struct sfs_side_file side = {
+        .shuffle = SHUFFLE, .attempt = attempt, .codec = "none", .partitions = 3, .layout = layout};
     struct sfs_output *output = MADE(sfs_output_new(store, &side, &claim, &problem));
     SUCCEEDS(sfs_output_append(output, frames, bytes, SFS_COUNT(frames), &problem));
     if (finished)
@@ -83,7 +84,7 @@ static int decode(const struct sfs_buffer *encoded, size_t length)
 TEST(a_side_file_has_the_documented_bytes)
 {
     struct sfs_frame frame = {1, 2, 3, 1, 0, 0, 0x0807060504030201};
-    struct sfs_side_file side = {42, 300, "m", "lz4", 4, 2, 7, 8, {{9, 10}}, &frame, 1};
+    struct sfs_side_file side = {&frame, 1, 42, 300, 4, 2, 7, 8, {{9, 10}}, "m", "lz4"};
     SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
     sfs_side_file_encode(&side, &encoded);
     struct sfs_slice bytes = sfs_buffer_slice(&encoded);
