@@ -28,18 +28,18 @@ struct sfs_small {
     uint8_t places;
 };
 
-/* One to eight digits and nothing else, converted together in one word. */
+/* One to 18 digits and nothing else. */
 static inline bool sfs_digits_parse(struct sfs_slice text, int64_t *value)
 {
-    const uint64_t each_byte = UINT64_C(0x0101010101010101);
-    if (text.length - 1 >= 8)
+    if (text.length - 1 >= 18)
         return false;
-    uint64_t digits = (sfs_slice_prefix(text) ^ '0' * each_byte) >> (64 - 8 * text.length);
-    if ((digits | (digits + 6 * each_byte)) & 0xf0 * each_byte)
-        return false;
-    digits = (digits & 0x00ff00ff00ff00ffU) + (digits >> 8 & 0x00ff00ff00ff00ffU) * 10;
-    digits = (digits & 0x0000ffff0000ffffU) + (digits >> 16 & 0x0000ffff0000ffffU) * 100;
-    *value = (int64_t)((digits & 0xffffffffU) + (digits >> 32) * 10000);
+    *value = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned digit = (unsigned)(text.bytes[i] - '0');
+        if (digit > 9)
+            return false;
+        *value = *value * 10 + digit;
+    }
     return true;
 }
 

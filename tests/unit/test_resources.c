@@ -61,6 +61,20 @@ TEST(an_entry_in_use_outlives_eviction_and_dropping)
     sfs_cache_free(cache);
 }
 
+TEST(eviction_passes_over_an_entry_in_use_and_takes_it_later)
+{
+    struct sfs_cache *cache = MADE(sfs_cache_new(2, NULL, &problem));
+    for (uint64_t item = 1; item <= 2; item++)
+        sfs_cache_release(insert(cache, KEY(1, item), 1));
+    struct sfs_cached *held = MADE(sfs_cache_find(cache, KEY(1, 1)));
+    sfs_cache_release(insert(cache, KEY(1, 3), 1));
+    assert_false(has(cache, KEY(1, 2)));
+    assert_int_equal(alive, 2);
+    sfs_cache_release(held);
+    sfs_cache_free(cache);
+    assert_int_equal(alive, 0);
+}
+
 TEST(dropping_an_owner_spares_the_others)
 {
     struct sfs_cache *cache = MADE(sfs_cache_new(100, NULL, &problem));
@@ -193,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_least_recently_used_entry_goes_first),
         cmocka_unit_test(an_entry_in_use_outlives_eviction_and_dropping),
+        cmocka_unit_test(eviction_passes_over_an_entry_in_use_and_takes_it_later),
         cmocka_unit_test(dropping_an_owner_spares_the_others),
         cmocka_unit_test(only_a_forced_claim_exceeds_the_budget),
         cmocka_unit_test(caches_give_way_first_and_then_the_claim_above_its_share),

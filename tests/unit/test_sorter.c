@@ -142,6 +142,40 @@ TEST(sorting_by_key_is_stable)
     assert_stable(SFS_SORT_BY_KEY);
 }
 
+static int compare_lines(const void *a, const void *b)
+{
+    const char *left = *(char *const *)a, *right = *(char *const *)b;
+    return sfs_slice_compare(sfs_slice_between(left, rawmemchr(left, '\t')),
+                             sfs_slice_between(right, rawmemchr(right, '\t')))
+               ?: (left > right) - (left < right);
+}
+
+/* Enough keys to be cut for the cache; many start others, and NULs look like a word's padding. */
+TEST(keys_of_every_length_order_as_their_bytes)
+{
+    enum { MANY = 80000 };
+    static const char *lines[MANY];
+    SFS_AUTO_BUFFER struct sfs_buffer map = {0};
+    SFS_AUTO_BUFFER struct sfs_buffer expected = {0};
+    sfs_buffer_printf(&map, "first\t0\n");
+    for (unsigned i = 1; i < MANY; i++) {
+        sfs_buffer_append(&map, "what many keys share", random_below(3) * 10);
+        for (uint64_t left = random_below(18); left > 0; left--)
+            sfs_buffer_put(&map, "\0\0a\xff"[random_below(4)]);
+        sfs_buffer_printf(&map, "\t%u\n", i);
+    }
+    SUCCEEDS(sfs_buffer_check(&map, &problem));
+    lines[0] = map.bytes;
+    for (size_t i = 1; i < MANY; i++)
+        lines[i] = (char *)rawmemchr(lines[i - 1], '\n') + 1;
+    qsort(lines, MANY, sizeof *lines, compare_lines);
+    for (size_t i = 0; i < MANY; i++)
+        sfs_buffer_add(&expected,
+                       sfs_slice_between(lines[i], (char *)rawmemchr(lines[i], '\n') + 1));
+    assert_sorts("partitions=1\norder=key", SFS_SORT_BY_KEY, sfs_buffer_slice(&map),
+                 sfs_buffer_slice(&expected));
+}
+
 TEST(combining_gives_one_record_for_each_key)
 {
     SFS_AUTO_BUFFER struct sfs_buffer map = {0};
@@ -165,6 +199,15 @@ TEST(sums_keep_their_places_and_never_wrap)
                  BYTES("a\t1.50\nb\t9223372036854775807\na\tnull\nb\t9223372036854775807\na\t\n"
                        "a\t-0.5\nc\t1e-2\nb\t2\n"),
                  BYTES("a\t1.00\nb\t18446744073709551616\nc\t0.01\n"));
+}
+
+TEST(whole_numbers_overflow_into_a_wide_sum)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer map = {0};
+    for (int i = 0; i < 11; i++)
+        sfs_buffer_printf(&map, "a\t999999999999999999\n");
+    assert_sorts("partitions=1\ncombine=sum:2", SFS_SORT_COMBINING, sfs_buffer_slice(&map),
+                 BYTES("a\t10999999999999999989\n"));
 }
 
 TEST(combined_records_are_in_the_format_of_the_input)
@@ -206,8 +249,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_DIRECTORY(records_of_a_partition_keep_their_order),
         IN_DIRECTORY(sorting_by_key_is_stable),
+        IN_DIRECTORY(keys_of_every_length_order_as_their_bytes),
         IN_DIRECTORY(combining_gives_one_record_for_each_key),
         IN_DIRECTORY(sums_keep_their_places_and_never_wrap),
+        IN_DIRECTORY(whole_numbers_overflow_into_a_wide_sum),
         IN_DIRECTORY(combined_records_are_in_the_format_of_the_input),
         IN_DIRECTORY(a_record_larger_than_the_budget_is_sorted_too),
         IN_DIRECTORY(without_spilling_the_budget_is_an_error),

@@ -128,6 +128,38 @@ TEST(impossible_frames_are_refused_despite_a_right_checksum)
     }
 }
 
+TEST(many_small_blocks_read_right_in_any_order)
+{
+    enum { BLOCKS = 600, BLOCK = 333 };
+    SFS_AUTO_BUFFER struct sfs_buffer all = {0};
+    append_random(&all, (size_t)BLOCKS * BLOCK, 26);
+    open_store();
+    struct sfs_claim claim = {0};
+    sfs_claim_open(&claim, options.budget);
+    struct sfs_side_file side = {
+        .shuffle = SHUFFLE, .attempt = 1, .codec = "none", .partitions = BLOCKS};
+    struct sfs_output *output = MADE(sfs_output_new(store, &side, &claim, &problem));
+    for (uint32_t partition = 0; partition < BLOCKS; partition++) {
+        const char *bytes = all.bytes + (size_t)partition * BLOCK;
+        struct sfs_frame frame = {partition, BLOCK, BLOCK, 1, .hash = sfs_hash(bytes, BLOCK)};
+        SUCCEEDS(sfs_output_append(output, &frame, &bytes, 1, &problem));
+    }
+    SUCCEEDS(sfs_output_finish(output, "map", (struct sfs_digest){0}, false, &problem));
+    sfs_output_close(output, true);
+    sfs_claim_close(&claim);
+
+    for (uint32_t step = 0; step < 3 * BLOCKS; step++) {
+        uint32_t forwards = step % BLOCKS;
+        uint32_t orders[] = {forwards, BLOCKS - 1 - forwards, (uint32_t)random_below(BLOCKS)};
+        char out[BLOCK];
+        struct sfs_piece piece = {1, orders[step / BLOCKS], 0, BLOCK, out};
+        struct sfs_block_request request = {0, SHUFFLE, &sfs_codec_none, &piece, 1};
+        SUCCEEDS(store->source.run[SFS_BLOCKS_READ](&store->source, &request, &problem));
+        assert_memory_equal(out, all.bytes + (size_t)piece.partition * BLOCK, BLOCK);
+    }
+    close_store();
+}
+
 TEST(each_layout_has_sparks_files_and_survives_a_restart)
 {
     open_store();
@@ -239,6 +271,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_DIRECTORY(a_side_file_has_the_documented_bytes),
         IN_DIRECTORY(impossible_frames_are_refused_despite_a_right_checksum),
+        IN_DIRECTORY(many_small_blocks_read_right_in_any_order),
         IN_DIRECTORY(each_layout_has_sparks_files_and_survives_a_restart),
         IN_DIRECTORY(a_restart_removes_what_unfinished_attempts_left),
         IN_DIRECTORY(damage_to_any_file_fails_its_map_and_no_other),
