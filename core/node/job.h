@@ -73,7 +73,6 @@ struct sfs_job_summary sfs_job_summary(struct sfs_job *job);
 struct sfs_name_state sfs_job_name_state(struct sfs_job *job, const char *name);
 /* The caller releases these. */
 struct sfs_roster *sfs_job_roster(struct sfs_job *job, struct sfs_error *err);
-struct sfs_recipe *sfs_job_recipe(struct sfs_job *job, struct sfs_error *err);
 /* Of the maps that were last heard of, or of later ones. */
 struct sfs_totals *sfs_job_totals(struct sfs_job *job, const struct sfs_wait *wait,
                                   struct sfs_error *err);

@@ -266,12 +266,6 @@ struct sfs_recipe *sfs_job_recipe_locked(struct sfs_job *job, struct sfs_error *
     return job->recipe ? sfs_recipe_retain(job->recipe) : NULL;
 }
 
-struct sfs_recipe *sfs_job_recipe(struct sfs_job *job, struct sfs_error *err)
-{
-    SFS_LOCKED(&job->lock);
-    return sfs_job_recipe_locked(job, err);
-}
-
 void sfs_job_touch(struct sfs_job *job)
 {
     job->used = true;

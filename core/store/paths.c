@@ -28,7 +28,7 @@ struct sfs_path sfs_path_of_map(uint64_t shuffle, uint64_t attempt, const char *
     return path;
 }
 
-struct sfs_path sfs_path_of_group_file(uint64_t shuffle, uint64_t group, uint32_t partition)
+static struct sfs_path path_of_group_file(uint64_t shuffle, uint64_t group, uint32_t partition)
 {
     struct sfs_path path;
     (void)snprintf(path.text, sizeof path.text, DIRECTORY "/merged_shuffle_%u_%u_%" PRIu64, shuffle,
@@ -41,7 +41,7 @@ struct sfs_path sfs_path_of_block(const struct sfs_side_file *side, uint32_t par
     if (side->layout == SFS_LAYOUT_JOINED)
         return sfs_path_of_map(side->shuffle, side->attempt, "data");
     if (side->layout == SFS_LAYOUT_CONSOLIDATED)
-        return sfs_path_of_group_file(side->shuffle, side->group, partition);
+        return path_of_group_file(side->shuffle, side->group, partition);
     struct sfs_path path;
     (void)snprintf(path.text, sizeof path.text, DIRECTORY "/shuffle_%u_%" PRIu64 "_%u",
                    side->shuffle, spark_number(side->shuffle), side->attempt, partition);

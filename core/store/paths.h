@@ -10,7 +10,6 @@ struct sfs_path {
 struct sfs_path sfs_path_of_shuffle(uint64_t shuffle);
 /* The suffix is "data", "index" or "meta". */
 struct sfs_path sfs_path_of_map(uint64_t shuffle, uint64_t attempt, const char *suffix);
-struct sfs_path sfs_path_of_group_file(uint64_t shuffle, uint64_t group, uint32_t partition);
 /* The file that holds this block. */
 struct sfs_path sfs_path_of_block(const struct sfs_side_file *side, uint32_t partition);
 

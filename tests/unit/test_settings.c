@@ -83,6 +83,14 @@ TEST(printed_settings_can_be_applied_again)
     }
 }
 
+TEST(a_bound_keeps_its_last_carriage_return)
+{
+    SFS_AUTO_SETTINGS struct sfs_settings settings;
+    sfs_settings_init(&settings);
+    SUCCEEDS(sfs_settings_apply(&settings, BYTES("bound=a\r\r\nbound=b\r\n"), &problem));
+    assert_text(&settings.bounds, "a\\x0d\nb\n");
+}
+
 TEST(a_bound_can_hold_any_byte)
 {
     SFS_AUTO_BUFFER struct sfs_buffer field = {0};
@@ -131,6 +139,7 @@ int main(void)
         cmocka_unit_test(comments_blank_lines_and_crlf_are_ignored),
         cmocka_unit_test(a_bad_line_changes_nothing),
         cmocka_unit_test(printed_settings_can_be_applied_again),
+        cmocka_unit_test(a_bound_keeps_its_last_carriage_return),
         cmocka_unit_test(a_bound_can_hold_any_byte),
         cmocka_unit_test(settings_that_do_not_fit_together_name_the_culprit),
     };
