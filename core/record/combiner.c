@@ -81,27 +81,30 @@ static __attribute__((noinline)) int add_wide(struct sfs_fold *fold, struct sum 
     return 0;
 }
 
-static __attribute__((noinline)) int add_decimal(struct sfs_fold *fold, struct sum *sum,
-                                                 struct sfs_slice text, struct sfs_error *err)
-{
-    struct sfs_small term;
-    if (sfs_small_parse(text, &term) && add_small(sum, term))
-        return 0;
-    return add_wide(fold, sum, text, err);
-}
-
-/* Whole numbers are the common case, and take a path with no calls. */
 static int sum_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
                    struct sfs_error *err)
 {
-    struct sum *sum = state;
-    int64_t units;
-    if (!sfs_digits_parse(input->value, &units) || sum->places || sum->is_wide ||
-        __builtin_add_overflow(units, sum->units, &units))
-        return add_decimal(fold, sum, input->value, err);
-    sum->units = units;
-    sum->started = true;
-    return 0;
+    struct sfs_small term;
+    if (sfs_small_parse(input->value, &term) && add_small(state, term))
+        return 0;
+    return add_wide(fold, state, input->value, err);
+}
+
+static size_t sum_whole_numbers(const struct sfs_batch *batch, size_t column, size_t first,
+                                char *const *states, size_t offset)
+{
+    const size_t count = batch->count, columns = batch->columns;
+    const struct sfs_field *field = sfs_batch_fields(batch, first) + column;
+    for (size_t i = first; i < count; i++, field += columns) {
+        struct sum *sum = (void *)(states[i] + offset);
+        int64_t units;
+        if (!sfs_digits_parse(field->value, &units) || sum->places || sum->is_wide ||
+            __builtin_add_overflow(units, sum->units, &units))
+            return i;
+        sum->units = units;
+        sum->started = true;
+    }
+    return count;
 }
 
 static void sum_print(const void *state, struct sfs_buffer *out)
@@ -232,7 +235,8 @@ const struct sfs_combiner *sfs_combiner_find(struct sfs_slice name)
 {
     static const struct sfs_combiner built_in[] = {
         {"count", SFS_READS_NOTHING, sizeof(uint64_t), count_add, count_print, NULL},
-        {"sum", SFS_READS_FIELD, sizeof(struct sum), sum_add, sum_print, sum_check},
+        {"sum", SFS_READS_FIELD, sizeof(struct sum), sum_add, sum_print, sum_check,
+         sum_whole_numbers},
         {"min", SFS_READS_FIELD, sizeof(struct text), min_add, text_print, number_check},
         {"max", SFS_READS_FIELD, sizeof(struct text), max_add, text_print, number_check},
         {"first", SFS_READS_RECORD, sizeof(struct text), first_add, text_print, NULL},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "record/batch.h"
 #include "record/recipe.h"
 
 struct sfs_fold {
@@ -23,6 +24,10 @@ struct sfs_combiner {
     void (*print)(const void *state, struct sfs_buffer *out);
     /* Refuses the input that `add` would. May be NULL. */
     int (*check)(struct sfs_slice value, struct sfs_error *err);
+    /* Does as `add` for records from `first` on, until one is not of the common kind, and returns
+     * that one's index. Record i's state is at states[i] + offset. May be NULL. */
+    size_t (*add_quickly)(const struct sfs_batch *batch, size_t column, size_t first,
+                          char *const *states, size_t offset);
 };
 
 const struct sfs_combiner *sfs_combiner_find(struct sfs_slice name);

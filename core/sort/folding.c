@@ -1,5 +1,8 @@
 #include "sort/folding.h"
 
+#include "record/keys.h"
+#include "record/scanner.h"
+
 void sfs_folding_init(struct sfs_folding *folding, const struct sfs_recipe *recipe,
                       struct sfs_claim *claim)
 {
@@ -15,6 +18,34 @@ void sfs_folding_free(struct sfs_folding *folding)
     sfs_buffer_free(&folding->fold.scratch);
     sfs_buffer_free(&folding->values);
     sfs_buffer_free(&folding->record);
+}
+
+int sfs_folding_add(struct sfs_folding *folding, const struct sfs_batch *batch, char *const *states,
+                    struct sfs_error *err)
+{
+    const struct sfs_recipe *recipe = folding->fold.recipe;
+    if (recipe->aggregate_count == 0) {
+        for (size_t i = 0; i < batch->count; i++) {
+            struct sfs_field whole = {batch->records[i], batch->records[i]};
+            if (recipe->combiners[0]->add(&folding->fold, states[i], &whole, err) < 0)
+                return sfs_fail_at(recipe, batch->lines[i], err);
+        }
+        return 0;
+    }
+    for (size_t aggregate = 0, offset = 0; aggregate < recipe->aggregate_count; aggregate++) {
+        const struct sfs_combiner *combiner = recipe->combiners[aggregate];
+        size_t column = recipe->key_count + aggregate;
+        for (size_t i = 0; i < batch->count; i++) {
+            if (combiner->add_quickly &&
+                (i = combiner->add_quickly(batch, column, i, states, offset)) == batch->count)
+                break;
+            if (combiner->add(&folding->fold, states[i] + offset,
+                              sfs_batch_fields(batch, i) + column, err) < 0)
+                return sfs_fail_in_field(recipe, column, batch->lines[i], err);
+        }
+        offset += combiner->state_size;
+    }
+    return 0;
 }
 
 int sfs_folding_print(struct sfs_folding *folding, const char *states, struct sfs_slice label,
@@ -92,7 +123,7 @@ static int refold(struct sfs_refolder *refolder, struct sfs_slice record, struct
     batch->records[0] = record;
     if (refolder->folding.fold.recipe->aggregate_count > 0)
         SFS_TRY(sfs_scanner_scan(refolder->scanner, record, err));
-    return sfs_folding_add(&refolder->folding, batch, 0, refolder->states, err);
+    return sfs_folding_add(&refolder->folding, batch, &refolder->states, err);
 }
 
 static int start_folding(struct sfs_refolder *refolder, struct sfs_error *err)

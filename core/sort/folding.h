@@ -2,8 +2,6 @@
 #pragma once
 
 #include "record/combiner.h"
-#include "record/keys.h"
-#include "record/scanner.h"
 #include "sort/entry.h"
 
 struct sfs_folding {
@@ -17,25 +15,9 @@ void sfs_folding_init(struct sfs_folding *folding, const struct sfs_recipe *reci
                       struct sfs_claim *claim);
 void sfs_folding_free(struct sfs_folding *folding);
 
-/* Folds one record of the batch into `states`. */
-static inline int sfs_folding_add(struct sfs_folding *folding, const struct sfs_batch *batch,
-                                  size_t record, char *states, struct sfs_error *err)
-{
-    const struct sfs_recipe *recipe = folding->fold.recipe;
-    if (recipe->aggregate_count == 0) {
-        struct sfs_field whole = {batch->records[record], batch->records[record]};
-        if (recipe->combiners[0]->add(&folding->fold, states, &whole, err) < 0)
-            return sfs_fail_at(recipe, batch->lines[record], err);
-    }
-    for (size_t i = 0; i < recipe->aggregate_count; states += recipe->combiners[i++]->state_size) {
-        size_t column = recipe->key_count + i;
-        if (recipe->combiners[i]->add(&folding->fold, states,
-                                      sfs_batch_fields(batch, record) + column, err) < 0)
-            return sfs_fail_in_field(recipe, column, batch->lines[record], err);
-    }
-    return 0;
-}
-
+/* Folds record i of the batch into states[i]. */
+int sfs_folding_add(struct sfs_folding *folding, const struct sfs_batch *batch, char *const *states,
+                    struct sfs_error *err);
 /* *record is valid until the next call. */
 int sfs_folding_print(struct sfs_folding *folding, const char *states, struct sfs_slice label,
                       struct sfs_slice *record, struct sfs_error *err);

@@ -233,21 +233,19 @@ int sfs_groups_add(struct sfs_groups *groups, struct sfs_batch *batch, bool comb
     for (size_t i = 0; !batch->hashed && i < count; i++)
         batch->hashes[i] =
             sfs_hash(batch->keys[i].bytes, batch->keys[i].length) + sfs_mix(batch->partitions[i]);
-    char *guesses[SFS_BATCH_SIZE];
-    guess_groups(groups, batch, guesses);
-    groups->folding.fold.printed = combined;
+    char *found[SFS_BATCH_SIZE];
+    guess_groups(groups, batch, found);
     for (size_t i = 0; i < MIN(count, (size_t)LOOK_AHEAD); i++)
-        fetch_group(guesses[i], lead);
+        fetch_group(found[i], lead);
     for (size_t i = 0; i < count; i++) {
         if (i + LOOK_AHEAD < count)
-            fetch_group(guesses[i + LOOK_AHEAD], lead);
-        char *group = guesses[i];
-        if ((!group || !is_group_of((const void *)(group + lead), batch, i)) &&
-            !(group = find_or_add(groups, batch, i, err)))
+            fetch_group(found[i + LOOK_AHEAD], lead);
+        if ((!found[i] || !is_group_of((const void *)(found[i] + lead), batch, i)) &&
+            !(found[i] = find_or_add(groups, batch, i, err)))
             return -1;
-        SFS_TRY(sfs_folding_add(&groups->folding, batch, i, group, err));
     }
-    return 0;
+    groups->folding.fold.printed = combined;
+    return sfs_folding_add(&groups->folding, batch, found, err);
 }
 
 int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry,
