@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-enum { SFS_BATCH_SIZE = 128 };
+enum { SFS_BATCH_SIZE = 256 };
 
 struct sfs_field {
     struct sfs_slice value;  /* unquoted and unescaped */

@@ -12,7 +12,7 @@ enum {
     OFFSET_BITS = 18, /* of a place, in units of 8 bytes; the rest count chunks from 1 */
     MOST_CHUNKS = (1 << (32 - OFFSET_BITS)) - SFS_BATCH_SIZE - 1,
     MOST_BITS = 30,
-    LOOK_AHEAD = 16, /* records between fetching a slot or group and using it */
+    LOOK_AHEAD = 32, /* records between fetching a slot or group and using it */
 };
 _Static_assert(SFS_ARENA_CHUNK_LIMIT <= (size_t)8 << OFFSET_BITS, "every offset has a place");
 
