@@ -58,6 +58,9 @@ def main() -> None:
     for name, settings in contenders.items():
         with application(settings) as spark:
             results[name] = {job: fingerprint(query(spark, job, jobs[job][:1])) for job in jobs}
+    # The JVM's first large job also grows its heap, which would count against whoever is first.
+    with application(next(iter(contenders.values()))) as spark:
+        drain(query(spark, "repartition", jobs["repartition"]))
     seconds: dict[str, dict[str, list[float]]] = {job: {} for job in jobs}
     for _ in range(plan["runs"]):
         for job, files in jobs.items():
