@@ -1,6 +1,7 @@
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.ByteArrayInputStream;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -112,9 +113,24 @@ public final class SparkDriver extends SparkListener {
     return CollectionConverters.asJava(spark.sparkContext().getExecutorIds());
   }
 
-  /** Under local-cluster the workers are in this process, so the executors are its children. */
+  /** Under local-cluster the workers are in this process, so executors are among its children. */
   private long killExecutors() {
-    return ProcessHandle.current().children().filter(ProcessHandle::destroyForcibly).count();
+    String application = spark.sparkContext().applicationId();
+    return ProcessHandle.current()
+        .children()
+        .filter(child -> hasArgument(child, application))
+        .filter(ProcessHandle::destroyForcibly)
+        .count();
+  }
+
+  /** ProcessHandle.info cuts long command lines short. */
+  private static boolean hasArgument(ProcessHandle process, String argument) {
+    try {
+      return Files.readString(Path.of("/proc/" + process.pid() + "/cmdline"))
+          .contains("\0" + argument + "\0");
+    } catch (IOException ended) {
+      return false;
+    }
   }
 
   private static Map<String, Object> query(Dataset<Row> frame) throws Exception {

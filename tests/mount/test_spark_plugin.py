@@ -179,8 +179,7 @@ def test_killing_a_daemon_reruns_only_its_maps(spark, nodes):
 def test_killing_every_executor_reruns_no_map(spark):
     expected, executors = spark.ask("expected", 40), spark.ask("executors")
     spark.ask("map-stage", 4, 40)
-    # An executor of an earlier application may still be exiting.
-    assert spark.ask("kill-executors") >= 2
+    assert spark.ask("kill-executors") == 2
     spark.await_executors(2, besides=executors)
     assert spark.ask("reduce-stage") == expected
     assert [(task["is_map"], task["succeeded"]) for task in spark.tasks] == [(False, True)] * 4
