@@ -104,8 +104,8 @@ static inline uint64_t sfs_slice_prefix(struct sfs_slice slice)
     if (length >= 4)
         return (uint64_t)sfs_load_be32(bytes) << 32 | (uint64_t)sfs_load_be32(bytes + length - 4)
                                                           << (64 - 8 * length);
-    if (length == 0)
-        return 0;
-    return (uint64_t)bytes[0] << 56 | (uint64_t)bytes[length / 2] << (56 - length / 2 * 8) |
-           (uint64_t)bytes[length - 1] << (64 - 8 * length);
+    uint64_t prefix = 0;
+    for (size_t i = 0; i < length; i++)
+        prefix |= (uint64_t)bytes[i] << (56 - 8 * i);
+    return prefix;
 }

@@ -7,19 +7,6 @@ struct unit {
     uint64_t factor;
 };
 
-bool sfs_parse_count(struct sfs_slice text, uint64_t *count)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        unsigned digit = (unsigned)(text.bytes[i] - '0');
-        if (digit > 9 || __builtin_mul_overflow(value, 10, &value) ||
-            __builtin_add_overflow(value, digit, &value))
-            return false;
-    }
-    *count = value;
-    return text.length > 0;
-}
-
 bool sfs_parse_plain_count(struct sfs_slice text, uint64_t *count)
 {
     return sfs_parse_count(text, count) && (text.length == 1 || text.bytes[0] != '0');

@@ -6,7 +6,19 @@
 #include <jansson.h>
 
 /* Digits only. */
-bool sfs_parse_count(struct sfs_slice text, uint64_t *count);
+static inline bool sfs_parse_count(struct sfs_slice text, uint64_t *count)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned digit = (unsigned)(text.bytes[i] - '0');
+        if (digit > 9 || __builtin_mul_overflow(value, 10, &value) ||
+            __builtin_add_overflow(value, digit, &value))
+            return false;
+    }
+    *count = value;
+    return text.length > 0;
+}
+
 /* Digits as a path spells them: no leading zero. */
 bool sfs_parse_plain_count(struct sfs_slice text, uint64_t *count);
 /* "512M", "1.5G", "64KiB", "100": powers of 1024. */

@@ -63,10 +63,12 @@ static void weigh(size_t start, struct sfs_slice bytes, uint64_t sums[LANES])
 {
     for (size_t done = 0; done < bytes.length;) {
         size_t at = start + done, words = at % 4 == 0 ? (bytes.length - done) / 4 : 0;
-        weigh_words(bytes.bytes + done, at / 4, words, sums);
-        for (int lane = 0; !words && lane < LANES; lane++)
-            sums[lane] += ((uint64_t)(unsigned char)bytes.bytes[done] << (at % 4 * 8)) *
-                          weights[lane][at / 4];
+        if (words)
+            weigh_words(bytes.bytes + done, at / 4, words, sums);
+        else
+            for (int lane = 0; lane < LANES; lane++)
+                sums[lane] += ((uint64_t)(unsigned char)bytes.bytes[done] << (at % 4 * 8)) *
+                              weights[lane][at / 4];
         done += words ? 4 * words : 1;
     }
 }

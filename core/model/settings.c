@@ -232,9 +232,10 @@ static int add_bound(struct sfs_settings *settings, struct sfs_slice value, stru
     if (settings->bound_count + 1 >= SFS_MAX_PARTITIONS)
         return SFS_FAIL(err, EINVAL, "there are more bounds than a shuffle can have partitions");
     /* Printed as it is, a last CR would read back as part of the line end. */
-    bool ends_in_cr = value.length > 0 && value.bytes[value.length - 1] == '\r';
-    sfs_buffer_append(&settings->bounds, value.bytes, value.length - ends_in_cr);
-    sfs_buffer_add(&settings->bounds, sfs_slice_of(ends_in_cr ? "\\x0d\n" : "\n"));
+    size_t plain = value.length - (value.length > 0 && value.bytes[value.length - 1] == '\r');
+    sfs_buffer_append(&settings->bounds, value.bytes, plain);
+    sfs_bound_escape(sfs_slice_after(value, plain), &settings->bounds);
+    sfs_buffer_put(&settings->bounds, '\n');
     settings->bound_count++;
     return sfs_buffer_check(&settings->bounds, err);
 }

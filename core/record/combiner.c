@@ -97,9 +97,10 @@ static size_t sum_whole_numbers(const struct sfs_batch *batch, size_t column, si
     const struct sfs_field *field = sfs_batch_fields(batch, first) + column;
     for (size_t i = first; i < count; i++, field += columns) {
         struct sum *sum = (void *)(states[i] + offset);
+        uint64_t term;
         int64_t units;
-        if (!sfs_digits_parse(field->value, &units) || sum->places || sum->is_wide ||
-            __builtin_add_overflow(units, sum->units, &units))
+        if (!sfs_parse_count(field->value, &term) || sum->places || sum->is_wide ||
+            __builtin_add_overflow(term, sum->units, &units))
             return i;
         sum->units = units;
         sum->started = true;

@@ -28,21 +28,6 @@ struct sfs_small {
     uint8_t places;
 };
 
-/* One to 18 digits and nothing else. */
-static inline bool sfs_digits_parse(struct sfs_slice text, int64_t *value)
-{
-    if (text.length - 1 >= 18)
-        return false;
-    *value = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        unsigned digit = (unsigned)(text.bytes[i] - '0');
-        if (digit > 9)
-            return false;
-        *value = *value * 10 + digit;
-    }
-    return true;
-}
-
 /* The common case: at most 18 digits, perhaps a minus and a point. False for all else. */
 static inline bool sfs_small_parse(struct sfs_slice text, struct sfs_small *small)
 {

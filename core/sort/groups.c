@@ -1,6 +1,6 @@
 /* Open addressing over 8-byte slots, each 32 bits of hash and a 32-bit place in the arena. A
- * record costs two cache misses, its slot and its group, so both are fetched while earlier records
- * are folded. */
+ * record costs two cache misses, its slot and its group, so a batch takes one loop for each,
+ * which fetches ahead of itself. */
 #include "sort/groups.h"
 
 #include "base/hash.h"
@@ -199,7 +199,7 @@ static __attribute__((noinline)) char *find_or_add(struct sfs_groups *groups,
     }
 }
 
-/* Finds and fetches the first group with each record's hash, or NULL. */
+/* Finds the first group with each record's hash, or NULL. */
 static void guess_groups(const struct sfs_groups *groups, const struct sfs_batch *batch,
                          char **restrict guesses)
 {
