@@ -1,7 +1,8 @@
 import os
 
 import pytest
-from harness import Node, free_address
+from kit.cluster_fixture import Cluster
+from kit.harness import Node, free_address
 
 
 @pytest.fixture
@@ -36,3 +37,10 @@ def make_cluster(make_node):
         return [first, *(make_node(*joining) for _ in range(count - 1))]
 
     return make
+
+
+@pytest.fixture
+def cluster(make_node):
+    made = Cluster(make_node)
+    yield made
+    made.close()

@@ -1,0 +1,1 @@
+"""What the mount tests share: daemons, clusters, models and drivers."""

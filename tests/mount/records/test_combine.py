@@ -1,0 +1,138 @@
+"""count, sum, min, max and first."""
+
+import pytest
+from kit.harness import partitions, status
+from kit.record_model import pair
+from kit.shuffling import failure, filled, new_job, reduced, refusal
+
+either_side = pytest.mark.parametrize("on_map_side", [True, False])
+
+
+def test_maps_store_their_own_counts_and_partitions_add_them_up(node):
+    job = filled(node, b"hello\nhello\n", b"hello\nword\nword\n", combine="count")
+    assert (job / "blocks/0/0").read_bytes() == b"hello\t2\n"
+    assert (job / "blocks/1/0").read_bytes() == b"hello\t1\nword\t2\n"
+    assert status(job)["partitions"][0]["records"] == 3
+    assert partitions(job) == [b"hello\t3\nword\t2\n"]
+
+
+def test_without_map_side_combine_maps_store_raw_records(node):
+    job = filled(node, b"b\nb\n", b"b\na\n", combine="count", map_side_combine=False)
+    assert (job / "blocks/0/0").read_bytes() == b"b\nb\n"
+    assert partitions(job) == [b"a\t1\nb\t3\n"]
+
+
+@either_side
+def test_results_are_the_key_fields_and_one_named_field_each_in_the_input_format(node, on_map_side):
+    def twice(data, **settings):
+        return reduced(node, data, data, map_side_combine=on_map_side, **settings)
+
+    named = {"key": "b,a", "combine": "max:n,count,sum:n,min:n"}
+    assert twice(b'a,n,b\nx,1,"y,z"\nx,2,"y,z"\n', format="csv", **named) == (
+        b'b,a,max_n,count,sum_n,min_n\n"y,z",x,2,4,6,1\n'
+    )
+    assert twice(
+        b'{"a":[1],"n":1,"b":"y"}\n{"n":2,"b":"y","a":[1]}\n', format="jsonl", **named
+    ) == (b'{"b":"y","a":[1],"max_n":2,"count":4,"sum_n":6,"min_n":1}\n')
+    assert twice(b"k\tn\nx\t1\n", header=True, combine="sum:2") == b"k\tsum_2\nx\t2\n"
+    assert twice(pair(b"\n", b"1.5"), format="pairs", combine="sum:2") == pair(b"\n", b"3.0")
+
+
+@either_side
+def test_key_0_counts_whole_records(node, on_map_side):
+    def twice(data, **settings):
+        settings |= {"key": 0, "combine": "count", "map_side_combine": on_map_side}
+        return reduced(node, data, data, **settings)
+
+    assert twice(b"a\tb\na\na\tb\n") == b"a\t2\na\tb\t4\n"
+    assert twice(b'x,y\n"a,\nb",c\n', format="csv") == b'x,y,count\n"a,\nb",c,2\n'
+    assert twice(b'{"a":1}\n', format="jsonl") == b'{"record":{"a":1},"count":2}\n'
+    assert twice(b'"a"\n', format="jsonl") == b'{"record":"a","count":2}\n'
+
+
+SUMS = {
+    "0.1 0.2": "0.3",
+    "1.50 2.5 1": "5.00",
+    "+1 -3": "-2",
+    ".5 5. -0.75": "4.75",
+    "-0.5 0.25": "-0.25",
+    "-0.0 0": "0.0",
+    "1e3 2.5E-2 1.5e+1": "1015.025",
+    "007 null 1": "8",
+    f"{2**63 - 1} 1": str(2**63),
+    f"{-(2**63)} -1 0.5": f"{-(2**63)}.5",
+    "999999999999999999 " * 10: "9999999999999999990",
+    f"{'9' * 38} {'9' * 38}": "1" + "9" * 37 + "8",
+    f"1e37 0.{'0' * 37}1 -1e37": f"0.{'0' * 37}1",
+}
+
+
+@either_side
+def test_sums_are_exact_decimals_with_the_most_places_seen_for_the_key(node, on_map_side):
+    lines = [f"{terms}\t{term}\n".encode() for terms in SUMS for term in terms.split()]
+    maps = b"".join(lines[::2]), b"".join(lines[1::2])
+    result = reduced(node, *maps, combine="sum:2", map_side_combine=on_map_side).decode()
+    assert dict(line.split("\t") for line in result.splitlines()) == SUMS
+
+
+@either_side
+def test_empty_values_and_null_are_skipped_but_counted(node, on_map_side):
+    settings = {"combine": "count,sum:2,min:2,max:2", "map_side_combine": on_map_side}
+    result = reduced(node, b"a\t\nb\tnull\n", b"a\t 4 \nb\t\n", **settings)
+    assert result == b"a\t2\t4\t4\t4\nb\t2\t\t\t\n"
+    settings |= {"format": "jsonl", "key": "k", "combine": "sum:n"}
+    result = reduced(node, b'{"k":1}\n{"k":2,"n":"3"}\n', b'{"k":1,"n":null}\n', **settings)
+    assert result == b'{"k":1,"sum_n":null}\n{"k":2,"sum_n":3}\n'
+
+
+@either_side
+def test_min_and_max_compare_numbers_and_keep_the_first_spelling(node, on_map_side):
+    maps = b"a\t9\na\t1e1\na\t-2.50\n", b"a\t10.0\na\t-2.5\n"
+    result = reduced(node, *maps, combine="min:2,max:2", map_side_combine=on_map_side)
+    assert result == b"a\t-2.50\t1e1\n"
+
+
+@either_side
+def test_first_keeps_the_earliest_whole_record_in_the_order_of_maps(node, on_map_side):
+    maps = [b"b\t%d\r\nb\tlater\n" % i for i in range(2, 11)]
+    result = reduced(
+        node, b"", b"", *maps, b"a\tz\n", combine="first", map_side_combine=on_map_side
+    )
+    assert result == b"a\tz\nb\t2\r\n"
+
+
+def test_order_by_with_combine_is_refused_and_not_ignored(node):
+    assert "order_by" in refusal(node, "--combine", "first", "--order-by", "2:desc")
+
+
+@either_side
+@pytest.mark.parametrize("combine", ["sum:2", "max:2"])
+def test_a_non_number_fails_the_map_and_not_the_reader(node, combine, on_map_side):
+    for value in [
+        "n/a",
+        "NaN",
+        "inf",
+        "1,5",
+        "1 000",
+        "0x10",
+        "1e",
+        "--1",
+        ".",
+        "-",
+        "1.2.3",
+        "５",
+    ]:
+        job = new_job(node, combine=combine, map_side_combine=on_map_side)
+        reason = failure(job, f"a\t1\na\t{value}\n".encode())
+        assert all(w in reason for w in ("line 2", f"'{value}' is not a number", "combine")), reason
+
+
+@either_side
+def test_a_term_that_cannot_be_summed_exactly_is_refused(node, on_map_side):
+    for value in (b"1" + b"0" * 38, b"1e-55", b"1e999999999999"):
+        job = new_job(node, combine="sum:2", map_side_combine=on_map_side)
+        assert "line 1" in failure(job, b"a\t" + value)
+
+
+def test_a_header_taken_for_a_record_is_pointed_out(node):
+    assert "header=true" in failure(new_job(node, combine="sum:2"), b"city\tamount\nOslo\t1\n")
