@@ -212,7 +212,7 @@ static void restore_default(struct sfs_settings *settings, const struct key *key
 
 void sfs_settings_init(struct sfs_settings *settings)
 {
-    *settings = (struct sfs_settings){0};
+    *settings = (struct sfs_settings){.edition = SFS_FIRST_EDITION};
     for (size_t i = 0; i < SFS_COUNT(keys); i++)
         restore_default(settings, &keys[i]);
     derive_defaults(settings);
@@ -221,6 +221,21 @@ void sfs_settings_init(struct sfs_settings *settings)
 void sfs_settings_free(struct sfs_settings *settings)
 {
     sfs_buffer_free(&settings->bounds);
+}
+
+void sfs_settings_renew(struct sfs_settings *settings)
+{
+    settings->edition = SFS_SECOND_EDITION;
+}
+
+static int set_edition(struct sfs_settings *settings, struct sfs_slice value, struct sfs_error *err)
+{
+    uint64_t edition;
+    if (!sfs_parse_count(sfs_trim(value), &edition) || edition != SFS_SECOND_EDITION)
+        return SFS_FAIL(err, EINVAL, "edition=%.*s: this release makes shuffles of edition %d",
+                        SFS_EXCERPT(value), SFS_SECOND_EDITION);
+    settings->edition = edition;
+    return 0;
 }
 
 static int add_bound(struct sfs_settings *settings, struct sfs_slice value, struct sfs_error *err)
@@ -253,6 +268,8 @@ int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struc
         return SFS_FAIL(err, EINVAL, "%.*s: a value cannot hold a newline", SFS_EXCERPT(name));
     if (sfs_slice_is(name, bound_help.name))
         return add_bound(settings, value, err);
+    if (sfs_slice_is(name, "edition"))
+        return set_edition(settings, value, err);
     for (const struct key *key = keys; key < keys + SFS_COUNT(keys); key++) {
         const char *spark_name = key->help.spark_name;
         if (!sfs_slice_is(name, key->help.name) && !(spark_name && sfs_slice_is(name, spark_name)))
@@ -325,8 +342,7 @@ static bool has_default(const struct sfs_settings *settings, const struct key *k
     return key->help.fallback || key->type == FLAG || key->type == CHOICE;
 }
 
-void sfs_settings_print(const struct sfs_settings *settings, bool only_given,
-                        struct sfs_buffer *out)
+static void print_keys(const struct sfs_settings *settings, bool only_given, struct sfs_buffer *out)
 {
     for (const struct key *key = keys; key < keys + SFS_COUNT(keys); key++) {
         if (!is_given(settings, key->offset) && (only_given || !has_default(settings, key)))
@@ -347,6 +363,28 @@ void sfs_settings_print(const struct sfs_settings *settings, bool only_given,
         sfs_buffer_add(out, bound);
         sfs_buffer_put(out, '\n');
     }
+}
+
+void sfs_settings_print(const struct sfs_settings *settings, bool only_given,
+                        struct sfs_buffer *out)
+{
+    if (only_given && settings->edition != SFS_FIRST_EDITION)
+        sfs_buffer_printf(out, "edition=%" PRIu64 "\n", settings->edition);
+    print_keys(settings, only_given, out);
+}
+
+static bool mentions(const struct sfs_settings *settings, char byte)
+{
+    return strchr(settings->key, byte) || strchr(settings->order_by, byte) ||
+           strchr(settings->combine, byte) || strchr(settings->partitioner, byte);
+}
+
+bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struct sfs_buffer *out)
+{
+    print_keys(settings, true, out);
+    return settings->edition == SFS_FIRST_EDITION || settings->format != SFS_JSONL ||
+           !(mentions(settings, '.') || sfs_settings_combine(settings) ||
+             strcmp(settings->partitioner, "spark") == 0);
 }
 
 int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_settings *wanted,

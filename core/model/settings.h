@@ -24,9 +24,14 @@ enum sfs_order {
     SFS_ORDER_NUMERIC_DESC
 };
 
+/* A shuffle keeps the meaning that its settings had when it was made. The second edition has JSON
+ * paths, tells a JSON null from the text "null", and reads more dialects of tsv and csv. */
+enum sfs_edition { SFS_FIRST_EDITION = 1, SFS_SECOND_EDITION = 2 };
+
 /* Every field holds its effective value. Numbers are all 64 bits, so that one table fills them. */
 struct sfs_settings {
     uint64_t given; /* a bit for each key that was set, so that defaults can follow others */
+    uint64_t edition;
     uint64_t partitions, maps /* 0: unset */, format, commit, order;
     uint64_t delimiter, escape /* 0: none */;
     uint64_t bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
@@ -48,6 +53,9 @@ void sfs_settings_init(struct sfs_settings *settings);
 void sfs_settings_free(struct sfs_settings *settings);
 #define SFS_AUTO_SETTINGS SFS_AUTO(sfs_settings_free)
 
+/* Marks the settings as those of a new shuffle. Text that names no edition is of the first. */
+void sfs_settings_renew(struct sfs_settings *settings);
+
 /* An empty value restores the default. Each `bound` adds one. EINVAL changes nothing. */
 int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,
                      struct sfs_error *err);
@@ -58,6 +66,10 @@ int sfs_settings_apply(struct sfs_settings *settings, struct sfs_slice lines,
 /* Appends the keys that were set, or else all that apply. Either text can be applied again. */
 void sfs_settings_print(const struct sfs_settings *settings, bool only_given,
                         struct sfs_buffer *out);
+
+/* Appends the keys that were set, for a node that knows only the first edition. False if that
+ * node would refuse them, or compute other partitions from them. */
+bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struct sfs_buffer *out);
 
 /* EEXIST, naming the first difference, unless they have the same effect. */
 int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_settings *wanted,

@@ -64,6 +64,7 @@ struct sfs_job *sfs_job_create(struct sfs_node *node, const char *name, struct s
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     if (!recipe || sfs_writer_check_settings(&recipe->settings, err) < 0)
         return NULL;
+    sfs_settings_renew(&recipe->settings);
     sfs_settings_print(&recipe->settings, true, &text);
     struct sfs_question question = {.command = {.operation = SFS_OP_CREATE,
                                                 .number = (uint64_t)owner.group << 32 | owner.user,

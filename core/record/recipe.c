@@ -253,6 +253,15 @@ int sfs_recipe_check_values(const struct sfs_settings *settings, struct sfs_erro
     return recipe ? compile_values(recipe, settings, err) : -1;
 }
 
+int sfs_recipe_refuse_absent_key(const struct sfs_recipe *recipe, size_t key_index,
+                                 struct sfs_error *err)
+{
+    return SFS_FAIL(err, EINVAL,
+                    "no record has the field '%.*s', which key names, so all would share one key; "
+                    "make the shuffle again with a key that they have",
+                    SFS_EXCERPT(recipe->columns[key_index].spelled));
+}
+
 struct sfs_recipe *sfs_recipe_retain(struct sfs_recipe *recipe)
 {
     recipe->references++;

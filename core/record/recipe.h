@@ -54,6 +54,10 @@ SFS_DEFINE_SCOPED(sfs_recipe, sfs_recipe_release)
 /* Only what is wrong whatever the other settings come to be: field lists and unknown names. */
 int sfs_recipe_check_values(const struct sfs_settings *settings, struct sfs_error *err);
 
+/* Fails with EINVAL, saying that no record of the shuffle has this key field. */
+int sfs_recipe_refuse_absent_key(const struct sfs_recipe *recipe, size_t key_index,
+                                 struct sfs_error *err);
+
 /* Whether a partition is more than its blocks one after another. */
 static inline bool sfs_recipe_computes(const struct sfs_recipe *recipe)
 {

@@ -20,6 +20,8 @@ struct sfs_written {
     struct sfs_buffer sizes; /* encoded */
     struct sfs_slice header;
     uint64_t header_fingerprint;
+    struct sfs_slice warnings; /* lines, each with its newline; under 2 KiB in all */
+    uint32_t absent_keys;      /* bit i: the map has records, and none has key field i */
 };
 
 struct sfs_writer;

@@ -80,6 +80,16 @@ static void print_maps(const json_t *status, const char *list)
     }
 }
 
+static void print_warnings(const json_t *warnings)
+{
+    size_t count = json_array_size(warnings);
+    for (size_t i = 0; i < MIN(count, (size_t)MOST_NAMES); i++)
+        sfs_print_line("warning: %s: %s", text_in(json_array_get(warnings, i), "map"),
+                       text_in(json_array_get(warnings, i), "message"));
+    if (count > MOST_NAMES)
+        sfs_print_line("warning: and %zu more; --json lists all", count - MOST_NAMES);
+}
+
 struct extent {
     json_int_t bytes, records, largest;
     size_t largest_at;
@@ -146,6 +156,7 @@ static int print_shuffle(const char *job, struct sfs_error *err)
     static const char *const lists[] = {"writing", "drafts", "failed", "lost"};
     for (size_t i = 0; i < SFS_COUNT(lists); i++)
         print_maps(status, lists[i]);
+    print_warnings(json_object_get(status, "warnings"));
     if (text_in(status, "last_error")[0])
         sfs_print_line("last error: %s", text_in(status, "last_error"));
     json_auto_t *node = sfs_read_json(job, "../.node", err);
