@@ -94,25 +94,67 @@ bool sfs_process_is_doomed(pid_t thread)
     return (pending & fatal & ~harmless) != 0;
 }
 
-bool sfs_process_is_removing(pid_t thread, bool if_unknown)
+struct system_call {
+    long number;
+    uint64_t arguments[3];
+};
+
+/* The call in which the thread waits for its request to be answered. */
+static bool read_system_call(pid_t thread, struct system_call *call)
 {
     struct proc_text text;
-    /* On a terminal rm examines a file before it unlinks it. */
-    if (read_proc(thread, "comm", &text) && strcmp(text.bytes, "rm\n") == 0)
-        return true;
     for (int tries = 0; tries < SYSCALL_TRIES && read_proc(thread, "syscall", &text); tries++) {
         if (strncmp(text.bytes, "running", 7) == 0) {
             (void)usleep(100); /* it has sent the request, and is about to sleep */
             continue;
         }
-        long number = strtol(text.bytes, NULL, 10);
-#ifdef SYS_unlink
-        if (number == SYS_unlink)
-            return true;
-#endif
-        return number == SYS_unlinkat;
+        char *rest;
+        call->number = strtol(text.bytes, &rest, 10);
+        for (size_t i = 0; i < SFS_COUNT(call->arguments); i++)
+            call->arguments[i] = strtoull(rest, &rest, 16);
+        return true;
     }
-    return if_unknown;
+    return false;
+}
+
+bool sfs_process_is_removing(pid_t thread, bool if_unknown)
+{
+    struct proc_text name;
+    /* On a terminal rm examines a file before it unlinks it. */
+    if (read_proc(thread, "comm", &name) && strcmp(name.bytes, "rm\n") == 0)
+        return true;
+    struct system_call call;
+    if (!read_system_call(thread, &call))
+        return if_unknown;
+#ifdef SYS_unlink
+    if (call.number == SYS_unlink)
+        return true;
+#endif
+    return call.number == SYS_unlinkat;
+}
+
+static bool creates_for_writing(uint64_t open_flags)
+{
+    return (open_flags & O_CREAT) && (open_flags & O_ACCMODE) != O_RDONLY;
+}
+
+bool sfs_process_is_creating(pid_t thread)
+{
+    struct system_call call;
+    if (!read_system_call(thread, &call))
+        return false;
+    switch (call.number) {
+#ifdef SYS_open
+    case SYS_creat:
+        return true;
+    case SYS_open:
+        return creates_for_writing(call.arguments[1]);
+#endif
+    case SYS_openat:
+        return creates_for_writing(call.arguments[2]);
+    default:
+        return false;
+    }
 }
 
 struct search {

@@ -21,6 +21,10 @@ bool sfs_process_is_doomed(pid_t thread);
  */
 bool sfs_process_is_removing(pid_t thread, bool if_unknown);
 
+/* During its LOOKUP, of any part of the path: whether that is for an open with O_CREAT and write
+ * access. False where /proc won't say. */
+bool sfs_process_is_creating(pid_t thread);
+
 /* Whether this one has the file open: at all, or as its standard output. */
 bool sfs_process_holds(pid_t thread, dev_t device, uint64_t inode);
 bool sfs_process_prints_to(pid_t thread, dev_t device, uint64_t inode);

@@ -3,12 +3,15 @@
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
 
 struct sfs_error {
     int code;          /* a positive errno, for the kernel */
     char message[768]; /* what failed and where, for a person */
+    bool is_final;     /* no other try will do better: a wrong secret, certificate or version */
 };
 
+/* This and sfs_error_from_errno clear `is_final`. */
 void sfs_error_set(struct sfs_error *err, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
@@ -25,10 +28,12 @@ static inline int sfs_failure(void)
     return -1;
 }
 
-/* The same three as expressions worth -1: `return SFS_FAIL(err, EINVAL, "...")`. */
+/* The same as expressions worth -1: `return SFS_FAIL(err, EINVAL, "...")`. */
 #define SFS_FAIL(...) (sfs_error_set(__VA_ARGS__), sfs_failure())
 #define SFS_FAIL_ERRNO(...) (sfs_error_from_errno(__VA_ARGS__), sfs_failure())
 #define SFS_FAIL_WITHIN(...) (sfs_error_prefix(__VA_ARGS__), sfs_failure())
+#define SFS_FAIL_FINALLY(err, ...)                                                                 \
+    (sfs_error_set(err, __VA_ARGS__), (err)->is_final = true, sfs_failure())
 #define SFS_FAIL_MEMORY(err) SFS_FAIL(err, ENOMEM, "out of memory")
 
 /* Passes a failure on to the caller. Whatever is held must be released by scope (scope.h). */

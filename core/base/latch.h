@@ -8,7 +8,7 @@
 struct sfs_latch {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    atomic_bool settled;
+    atomic_bool finished;
     struct sfs_error *failure;
     bool failed;
 };
@@ -17,7 +17,7 @@ void sfs_latch_init(struct sfs_latch *latch);
 void sfs_latch_destroy(struct sfs_latch *latch);
 
 /* `failure` is NULL for success. */
-void sfs_latch_settle(struct sfs_latch *latch, const struct sfs_error *failure);
+void sfs_latch_finish(struct sfs_latch *latch, const struct sfs_error *failure);
 
 /* Has no deadline of its own, since the work has one. 0 if the work succeeded; 1 if the one who
  * did it was cancelled, so that it is up to the caller now. */

@@ -15,7 +15,7 @@ static uint64_t read_clock(clockid_t clock)
 
 int64_t sfs_now_ms(void)
 {
-    return (int64_t)(read_clock(CLOCK_MONOTONIC) / 1000000);
+    return (int64_t)(read_clock(CLOCK_BOOTTIME) / 1000000);
 }
 
 uint64_t sfs_wall_ns(void)

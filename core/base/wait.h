@@ -14,9 +14,11 @@ struct sfs_wait {
     bool (*cancelled)(void *context); /* may be NULL */
     void *context;
     bool patient; /* whether to try a failing peer again until the deadline */
+    /* Called before each request to another node, on the thread that makes it. May be NULL. */
+    void (*before_waiting)(void);
 };
 
-/* Monotonic milliseconds. */
+/* Milliseconds that never go back, and that go on while the machine is suspended. */
 int64_t sfs_now_ms(void);
 /* Nanoseconds since 1970. */
 uint64_t sfs_wall_ns(void);

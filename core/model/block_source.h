@@ -21,6 +21,8 @@ struct sfs_piece {
     bool done;
 };
 
+#define SFS_UNKNOWN_PIECE SIZE_MAX
+
 struct sfs_block_request {
     uint64_t node, shuffle;
     const struct shufflefs_codec *codec;
@@ -29,7 +31,9 @@ struct sfs_block_request {
     bool suspicious; /* an earlier reply was bad, so the owner should check its own bytes */
     const struct sfs_wait *wait;
     struct sfs_sizes *sizes; /* for SFS_BLOCKS_LIST */
-    size_t culprit;          /* after a failure, the piece that caused it, if one did */
+    /* After a failure: a piece that could not be had, or SFS_UNKNOWN_PIECE if a peer did not say.
+     */
+    size_t culprit;
 };
 
 enum sfs_block_operation {

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 
 enum { SFS_NAME_SIZE = NAME_MAX + 1 };
+/* Room for the HOST:PORT of a node. */
+enum { SFS_ADDRESS_SIZE = 280 };
 
 /* `.*`, `_*`, `tmp_*` and `*.tmp`. */
 bool sfs_is_draft_name(const char *name);

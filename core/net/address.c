@@ -1,5 +1,6 @@
 #include "net/address.h"
 
+#include "base/scope.h"
 #include "base/text.h"
 
 #include <netdb.h>

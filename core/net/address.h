@@ -1,7 +1,7 @@
 /* HOST:PORT, where an IPv6 host is in brackets. */
 #pragma once
 
-#include "tracker/members.h"
+#include "model/names.h"
 
 /* EINVAL unless it can stand in a URL as a host and a port. */
 int sfs_address_check(const char *address, struct sfs_error *err);

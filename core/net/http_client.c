@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "net/refusal.h"
 
 #include <curl/curl.h>
 
@@ -25,13 +26,20 @@ struct sfs_http_client {
     size_t idle_count;
 };
 
+/* What an unsuccessful reply says. */
+struct refusal {
+    const struct sfs_refusal_kind *kind; /* NULL if it names none */
+    size_t piece;
+    char text[512];
+    size_t length;
+};
+
 struct exchange {
     const struct sfs_post *post;
     struct line *line;
     struct sfs_wait wait;
     bool progressed;
-    char refusal[512]; /* the body of an unsuccessful reply */
-    size_t refusal_length;
+    struct refusal refusal;
     struct sfs_error failure;
 };
 
@@ -126,10 +134,35 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
                                        &exchange->failure) == 0
                    ? length
                    : 0;
-    size_t kept = MIN(length, sizeof exchange->refusal - exchange->refusal_length);
-    memcpy(exchange->refusal + exchange->refusal_length, bytes, kept);
-    exchange->refusal_length += kept;
+    size_t kept = MIN(length, sizeof exchange->refusal.text - exchange->refusal.length);
+    memcpy(exchange->refusal.text + exchange->refusal.length, bytes, kept);
+    exchange->refusal.length += kept;
     return kept;
+}
+
+/* Whether the line is that header field; if so, gives its value. */
+static bool is_field(struct sfs_slice line, const char *name, struct sfs_slice *value)
+{
+    size_t length = strlen(name);
+    if (line.length <= length || line.bytes[length] != ':' ||
+        strncasecmp(line.bytes, name, length) != 0)
+        return false;
+    struct sfs_slice rest = sfs_slice_after(line, length + 1);
+    (void)sfs_split(&rest, '\n', value);
+    *value = sfs_trim(*value);
+    return true;
+}
+
+static size_t on_header_line(char *bytes, size_t size, size_t count, void *context)
+{
+    struct refusal *refusal = context;
+    struct sfs_slice line = {bytes, size * count}, value;
+    uint64_t piece;
+    if (is_field(line, SFS_FIELD_REFUSAL, &value))
+        refusal->kind = sfs_refusal_by_name(value);
+    else if (is_field(line, SFS_FIELD_PIECE, &value) && sfs_parse_plain_count(value, &piece))
+        refusal->piece = piece;
+    return line.length;
 }
 
 static struct line *new_line(const struct sfs_http_client *client, struct sfs_error *err)
@@ -147,6 +180,7 @@ static struct line *new_line(const struct sfs_http_client *client, struct sfs_er
         curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
         curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, line->error) ||
         curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes) ||
+        curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header_line) ||
         (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
                              curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)))) {
         sfs_error_set(err, ENOMEM, "cannot set up a libcurl handle");
@@ -201,6 +235,18 @@ static int run_transfer(const struct sfs_http_client *client, struct exchange *e
     return 0;
 }
 
+static int report_refusal(const struct exchange *exchange, long status, struct sfs_error *err)
+{
+    if (exchange->post->refused_piece)
+        *exchange->post->refused_piece = exchange->refusal.piece;
+    const struct sfs_refusal_kind *kind = exchange->refusal.kind ?: sfs_refusal_by_status(status);
+    struct sfs_slice rest = {exchange->refusal.text, exchange->refusal.length}, text = {0};
+    (void)sfs_split(&rest, '\n', &text);
+    sfs_error_set(err, EIO, "%.*s (HTTP %ld)", (int)text.length, text.bytes, status);
+    err->is_final = kind->is_final;
+    return -1;
+}
+
 static int interpret(const struct exchange *exchange, CURLcode outcome, struct sfs_error *err)
 {
     long status = status_of(exchange->line);
@@ -208,24 +254,22 @@ static int interpret(const struct exchange *exchange, CURLcode outcome, struct s
         *err = exchange->failure;
         return -1;
     }
-    if (status != 0 && status != 200) {
-        struct sfs_slice rest = {exchange->refusal, exchange->refusal_length}, line = {0};
-        (void)sfs_split(&rest, '\n', &line);
-        return SFS_FAIL(err, status == 401 || status == 404 ? EACCES : EIO, "%.*s (HTTP %ld)",
-                        (int)line.length, line.bytes, status);
-    }
+    if (status != 0 && status != 200)
+        return report_refusal(exchange, status, err);
     if (outcome == CURLE_OK)
         return 0;
-    bool untrusted =
+    sfs_error_set(err, EIO, "%s",
+                  exchange->line->error[0] ? exchange->line->error : curl_easy_strerror(outcome));
+    err->is_final =
         outcome == CURLE_PEER_FAILED_VERIFICATION || outcome == CURLE_SSL_CACERT_BADFILE;
-    return SFS_FAIL(err, untrusted ? EACCES : EIO, "%s",
-                    exchange->line->error[0] ? exchange->line->error : curl_easy_strerror(outcome));
+    return -1;
 }
 
 static int post_on(const struct sfs_http_client *client, struct line *line,
                    const struct sfs_post *post, struct sfs_error *err)
 {
-    struct exchange exchange = {.post = post, .line = line, .wait = *post->wait};
+    struct exchange exchange = {
+        .post = post, .line = line, .wait = *post->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
     char url[512];
     (void)snprintf(url, sizeof url, "%s://%s%s", client->uses_tls ? "https" : "http", post->address,
                    post->path);
@@ -234,6 +278,7 @@ static int post_on(const struct sfs_http_client *client, struct line *line,
         curl_easy_setopt(line->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)post->body.length) ||
         curl_easy_setopt(line->easy, CURLOPT_POSTFIELDS, post->body.bytes) ||
         curl_easy_setopt(line->easy, CURLOPT_WRITEDATA, &exchange) ||
+        curl_easy_setopt(line->easy, CURLOPT_HEADERDATA, &exchange.refusal) ||
         curl_multi_add_handle(line->multi, line->easy))
         return SFS_FAIL_MEMORY(err);
     CURLcode outcome = CURLE_OK;
@@ -247,6 +292,8 @@ static int post_on(const struct sfs_http_client *client, struct line *line,
 int sfs_http_post(struct sfs_http_client *client, const struct sfs_post *post,
                   struct sfs_error *err)
 {
+    if (post->wait->before_waiting)
+        post->wait->before_waiting();
     struct line *line = take_idle_line(client) ?: new_line(client, err);
     if (!line)
         return -1;

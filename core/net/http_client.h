@@ -15,6 +15,8 @@ struct sfs_post {
     void *context;
     /* Its deadline moves back for as long as bytes keep coming. */
     const struct sfs_wait *wait;
+    /* After a refusal, gets the piece that it names, or SFS_UNKNOWN_PIECE. May be NULL. */
+    size_t *refused_piece;
 };
 
 struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int64_t timeout_ms,
@@ -22,6 +24,6 @@ struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int
 /* Accepts NULL. */
 void sfs_http_client_free(struct sfs_http_client *client);
 
-/* One try. EACCES means that no other will do better: a wrong secret, certificate or version. */
+/* One try. A refusal is EIO with the peer's text, and `is_final` if no other try will do better. */
 int sfs_http_post(struct sfs_http_client *client, const struct sfs_post *post,
                   struct sfs_error *err);

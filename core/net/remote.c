@@ -1,6 +1,7 @@
 #include "net/remote.h"
 
 #include "base/pool.h"
+#include "base/wire.h"
 #include "model/settings.h"
 
 #include <inttypes.h>
@@ -55,7 +56,7 @@ static int call_tracker(struct sfs_tracker *tracker, struct sfs_slice request,
                         .reply = reply,
                         .longest = LONGEST_TRACKER_REPLY};
     struct sfs_post post = {.address = call.remote->tracker_address,
-                            .path = SFS_PATH_TRACKER,
+                            .path = call.remote->tracker_path,
                             .receive = gather,
                             .wait = wait};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
@@ -80,20 +81,6 @@ static bool peer_has_left(void *context)
            strcmp(address, call->address) != 0;
 }
 
-/* A peer starts its refusal with "piece N: " when one piece is the cause. */
-static void find_culprit(struct sfs_block_request *request, struct sfs_error *err)
-{
-    static const char lead[] = "piece ";
-    char *rest;
-    if (strncmp(err->message, lead, strlen(lead)) != 0)
-        return;
-    unsigned long piece = strtoul(err->message + strlen(lead), &rest, 10);
-    if (piece < request->count && strncmp(rest, ": ", 2) == 0) {
-        request->culprit = piece;
-        memmove(err->message, rest + 2, strlen(rest + 2) + 1);
-    }
-}
-
 /* With a NULL reply, frames go to the request's pieces. */
 static int call_peer(struct sfs_block_source *source, enum sfs_block_operation operation,
                      struct sfs_block_request *request, struct sfs_buffer *reply,
@@ -109,7 +96,8 @@ static int call_peer(struct sfs_block_source *source, enum sfs_block_operation o
                             .path = sfs_block_paths[operation],
                             .receive = reply ? gather : receive_frames,
                             .is_pointless = peer_has_left,
-                            .wait = request->wait};
+                            .wait = request->wait,
+                            .refused_piece = &request->culprit};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     sfs_block_request_encode(request, &body);
     remote->fetch_requests += operation == SFS_BLOCKS_READ;
@@ -117,7 +105,8 @@ static int call_peer(struct sfs_block_source *source, enum sfs_block_operation o
     sfs_frame_receiver_free(&call.receiver);
     if (result == 0)
         return 0;
-    find_culprit(request, err);
+    if (request->culprit >= request->count)
+        request->culprit = SFS_UNKNOWN_PIECE;
     return SFS_FAIL_WITHIN(err, "peer %s", call.address);
 }
 

@@ -1,18 +1,18 @@
 /* The tracker and the block source, over HTTP. Thread-safe. */
 #pragma once
 
+#include "model/names.h"
 #include "model/tracker.h"
 #include "net/http_client.h"
-#include "tracker/members.h"
 
 #include <stdatomic.h>
 
 struct sfs_remote {
     struct sfs_tracker tracker;
     struct sfs_block_source blocks;
-    /* The owner sets these four. */
+    /* The owner sets these five. */
     struct sfs_http_client *client;
-    const char *tracker_address;
+    const char *tracker_address, *tracker_path;
     /* Copies the node's address; false if it is silent or unknown. */
     bool (*find_peer)(void *context, uint64_t node, char address[SFS_ADDRESS_SIZE]);
     void *context;

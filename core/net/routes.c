@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "base/text.h"
+#include "base/wire.h"
 #include "codec/codec.h"
 #include "store/blocks.h"
 
@@ -134,8 +135,8 @@ int sfs_answer_blocks(const struct sfs_server_options *server, enum sfs_block_op
         result = operation == SFS_BLOCKS_READ
                      ? answer_read(server, &request, answer, err)
                      : answer_sizes(server->store, operation, &request, &answer->body, err);
-        if (result < 0)
-            sfs_error_prefix(err, "piece %zu", request.culprit);
+        answer->has_culprit = result < 0;
+        answer->culprit = request.culprit;
     }
     free(request.pieces);
     return result;

@@ -1,7 +1,41 @@
-/* What the server answers, apart from HTTP itself. Private to net/. */
+/* What the server answers, apart from HTTP itself. */
 #pragma once
 
-#include "net/server.h"
+#include "model/names.h"
+#include "model/tracker.h"
+#include "net/protocol.h"
+#include "store/store.h"
+
+/* Where a named map is. */
+struct sfs_map_place {
+    uint64_t shuffle, attempt, partitions;
+    char elsewhere[SFS_ADDRESS_SIZE]; /* its owner, or empty if that is this node */
+};
+
+struct sfs_tracker_route {
+    const char *path; /* ends with "/tracker" */
+    struct sfs_tracker *tracker;
+};
+
+struct sfs_server_options {
+    const struct sfs_access *access;
+    bool thread_per_connection;
+    struct sfs_store *store;
+    /* One for each version of the protocol. Unused ones have a NULL path, as all have on a node
+     * that is not the tracker. A call gets a thread of its own, so it may wait for other calls. */
+    struct sfs_tracker_route trackers[2];
+    int (*find_map)(void *context, const char *shuffle, const char *map,
+                    struct sfs_map_place *place, struct sfs_error *err);
+    void (*print_metrics)(void *context, struct sfs_buffer *out);
+    void *context;
+    struct sfs_server_counters *counters;
+};
+
+struct sfs_server_counters {
+    _Atomic uint64_t bytes, requests; /* of block data */
+    _Atomic uint64_t largest_reply;
+    _Atomic uint64_t refused;
+};
 
 /* A body that is produced as it is sent. */
 struct sfs_body {
@@ -11,11 +45,14 @@ struct sfs_body {
     void (*free)(struct sfs_body *stream);
 };
 
-/* One of the three is filled. */
 struct sfs_answer {
+    /* After a success, one of these three is filled. */
     struct sfs_buffer body;
     struct sfs_body *stream;
     char moved_to[SFS_ADDRESS_SIZE];
+    /* After a failure that one piece of a request for blocks caused. */
+    bool has_culprit;
+    size_t culprit;
 };
 
 /* `body` has been checked and has lost its checksum. */

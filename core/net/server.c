@@ -3,12 +3,15 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/pool.h"
-#include "net/routes.h"
+#include "base/wire.h"
+#include "net/refusal.h"
 
 #include <microhttpd.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
+#define BINARY_TYPE "application/octet-stream"
 #define SEND_BUFFER (256 * SFS_KIB)
 #define SMALL_SEND_BUFFER (16 * SFS_KIB)
 #define MOST_BODY_BYTES (2 * SFS_LONGEST_TRACKER_BODY) /* of all requests together */
@@ -20,12 +23,26 @@ struct sfs_server {
     struct sfs_buffer secret, certificate, key;
     struct sfs_claim claim; /* for send buffers */
     atomic_size_t sending, body_bytes;
+    pthread_mutex_t lock; /* guards `tracker_threads` */
+    struct sfs_pool
+        *tracker_threads; /* NULL with a thread for each connection, and when stopping */
+};
+
+struct tracker_call {
+    struct sfs_task task;
+    struct sfs_tracker *tracker;
+    struct sfs_slice request;
+    struct MHD_Connection *suspended;
+    atomic_bool has_returned;
+    struct sfs_buffer reply;
+    struct sfs_error failure; /* its code is 0 after a success */
 };
 
 struct request {
     char *target; /* as it was sent, still escaped */
     bool admitted;
     struct sfs_buffer body;
+    struct tracker_call call;
 };
 
 struct sending {
@@ -56,14 +73,22 @@ static bool is_authorised(const struct sfs_server *server, struct MHD_Connection
     return token && is_secret(&server->secret, (struct sfs_slice){token, MHD_http_unescape(token)});
 }
 
-static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
-                               struct MHD_Response *response, const char *header, const char *value)
+/* Takes the response, and gives NULL if it is NULL or memory is short. */
+static struct MHD_Response *with_field(struct MHD_Response *response, const char *name,
+                                       const char *value)
 {
-    if (!response)
+    if (!response || MHD_add_response_header(response, name, value) == MHD_YES)
+        return response;
+    MHD_destroy_response(response);
+    return NULL;
+}
+
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
+                               struct MHD_Response *response, const char *field, const char *value)
+{
+    if (!(response = with_field(response, field, value)))
         return MHD_NO;
-    enum MHD_Result result = MHD_add_response_header(response, header, value);
-    if (result == MHD_YES)
-        result = MHD_queue_response(connection, status, response);
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
 }
@@ -75,37 +100,26 @@ static struct MHD_Response *response_of(struct sfs_buffer *body)
                : MHD_create_response_from_buffer(body->length, body->bytes, MHD_RESPMEM_MUST_COPY);
 }
 
-static unsigned status_for(int code)
-{
-    switch (code) {
-    case EACCES:
-        return MHD_HTTP_UNAUTHORIZED;
-    case ENOENT:
-        return MHD_HTTP_NOT_FOUND;
-    case ESTALE:
-        return MHD_HTTP_GONE;
-    case E2BIG:
-        return MHD_HTTP_CONTENT_TOO_LARGE;
-    case EINVAL:
-    case EPROTO:
-    case ENAMETOOLONG:
-        return MHD_HTTP_BAD_REQUEST;
-    default:
-        return MHD_HTTP_SERVICE_UNAVAILABLE;
-    }
-}
-
+/* `piece` is NULL unless one piece of a request for blocks is the cause. */
 static enum MHD_Result refuse(struct sfs_server *server, struct MHD_Connection *connection,
-                              const struct sfs_error *err)
+                              const struct sfs_error *err, const size_t *piece)
 {
     server->options.counters->refused++;
+    const struct sfs_refusal_kind *kind = sfs_refusal_for_code(err->code);
+    char number[24] = "";
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
+    if (piece) {
+        (void)snprintf(number, sizeof number, "%zu", *piece);
+        sfs_buffer_printf(&body, "piece %s: ", number); /* where release 0.1 looks for it */
+    }
     sfs_buffer_printf(&body, "%s\n", err->message);
-    if (err->code == EACCES)
-        return respond(connection, MHD_HTTP_UNAUTHORIZED, response_of(&body),
-                       MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
-    return respond(connection, status_for(err->code), response_of(&body),
-                   MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");
+    struct MHD_Response *response = with_field(response_of(&body), SFS_FIELD_REFUSAL, kind->name);
+    if (piece)
+        response = with_field(response, SFS_FIELD_PIECE, number);
+    if (kind->status == MHD_HTTP_UNAUTHORIZED)
+        response = with_field(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    return respond(connection, kind->status, response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                   "text/plain; charset=utf-8");
 }
 
 static ssize_t send_more(void *context, uint64_t position, char *out, size_t room)
@@ -149,24 +163,100 @@ static struct MHD_Response *streaming_response(struct sfs_server *server, struct
     return response;
 }
 
+static int strip_checksum(struct sfs_slice *body, struct sfs_error *err)
+{
+    return sfs_checksum_strip(body)
+               ? 0
+               : SFS_FAIL(err, EPROTO, "the request does not match its checksum");
+}
+
+static int fail_for_unknown_route(struct sfs_error *err)
+{
+    return SFS_FAIL(err, ENOENT, "no such route; this node speaks another version of the protocol");
+}
+
+static bool is_tracker_path(const char *path)
+{
+    return strcmp(strrchr(path, '/') ?: "", "/tracker") == 0;
+}
+
+static int prepare_tracker_call(const struct sfs_server_options *options, const char *path,
+                                struct request *request, struct sfs_error *err)
+{
+    struct tracker_call *call = &request->call;
+    bool is_tracker = false;
+    for (size_t i = 0; i < SFS_COUNT(options->trackers); i++) {
+        const struct sfs_tracker_route *route = &options->trackers[i];
+        is_tracker |= route->path != NULL;
+        if (route->path && strcmp(route->path, path) == 0)
+            call->tracker = route->tracker;
+    }
+    if (!is_tracker)
+        return SFS_FAIL(err, ENOENT, "this node is not the tracker");
+    if (!call->tracker)
+        return fail_for_unknown_route(err);
+    call->request = sfs_buffer_slice(&request->body);
+    return strip_checksum(&call->request, err);
+}
+
+static void run_tracker_call(struct sfs_task *task)
+{
+    struct tracker_call *call = SFS_CONTAINER(task, struct tracker_call, task);
+    struct sfs_wait wait = {0};
+    struct sfs_error err;
+    if (call->tracker->call(call->tracker, call->request, &call->reply, &wait, &err) < 0)
+        call->failure = err;
+    else
+        sfs_checksum_append(&call->reply, 0);
+    struct MHD_Connection *suspended = call->suspended;
+    call->has_returned = true;
+    if (suspended)
+        MHD_resume_connection(suspended);
+}
+
+/* An epoll thread serves many connections, so it must not be the one that waits in the tracker. */
+static int start_tracker_call(struct sfs_server *server, struct MHD_Connection *connection,
+                              struct tracker_call *call, struct sfs_error *err)
+{
+    SFS_LOCKED(&server->lock);
+    if (!server->tracker_threads)
+        return SFS_FAIL(err, ESHUTDOWN, "the tracker is stopping");
+    call->task.run = run_tracker_call;
+    call->suspended = connection;
+    MHD_suspend_connection(connection);
+    sfs_pool_submit(server->tracker_threads, &call->task);
+    return 0;
+}
+
+/* libmicrohttpd comes here a second time when a suspended connection is resumed. */
+static enum MHD_Result answer_tracker(struct sfs_server *server, struct MHD_Connection *connection,
+                                      const char *path, struct request *request)
+{
+    struct tracker_call *call = &request->call;
+    if (!call->has_returned &&
+        prepare_tracker_call(&server->options, path, request, &call->failure) == 0) {
+        if (server->options.thread_per_connection)
+            run_tracker_call(&call->task);
+        else if (start_tracker_call(server, connection, call, &call->failure) == 0)
+            return MHD_YES;
+    }
+    if (call->failure.code)
+        return refuse(server, connection, &call->failure, NULL);
+    struct MHD_Response *response = response_of(&call->reply);
+    sfs_buffer_free(&call->reply);
+    return respond(connection, MHD_HTTP_OK, response, MHD_HTTP_HEADER_CONTENT_TYPE, BINARY_TYPE);
+}
+
 static int answer_post(const struct sfs_server_options *server, const char *path,
                        struct sfs_slice body, struct sfs_answer *answer, struct sfs_error *err)
 {
     int operation = 0;
     while (operation < SFS_BLOCK_OPERATIONS && strcmp(path, sfs_block_paths[operation]) != 0)
         operation++;
-    if (operation == SFS_BLOCK_OPERATIONS && strcmp(path, SFS_PATH_TRACKER) != 0)
-        return SFS_FAIL(err, ENOENT, "no such route; this node speaks version 1 of the protocol");
-    if (!sfs_checksum_strip(&body))
-        return SFS_FAIL(err, EPROTO, "the request does not match its checksum");
-    if (operation < SFS_BLOCK_OPERATIONS)
-        return sfs_answer_blocks(server, operation, body, answer, err);
-    if (!server->tracker)
-        return SFS_FAIL(err, ENOENT, "this node is not the tracker");
-    struct sfs_wait wait = {0};
-    SFS_TRY(server->tracker->call(server->tracker, body, &answer->body, &wait, err));
-    sfs_checksum_append(&answer->body, 0);
-    return 0;
+    if (operation == SFS_BLOCK_OPERATIONS)
+        return fail_for_unknown_route(err);
+    SFS_TRY(strip_checksum(&body, err));
+    return sfs_answer_blocks(server, operation, body, answer, err);
 }
 
 static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Connection *connection,
@@ -175,11 +265,13 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
     const struct sfs_server_options *options = &server->options;
     struct sfs_answer answer = {0};
     struct sfs_error err;
-    const char *type = "application/octet-stream";
+    const char *type = BINARY_TYPE;
     bool is_get =
         strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
     int result = 0;
     if (strcmp(method, MHD_HTTP_METHOD_POST) == 0) {
+        if (is_tracker_path(path))
+            return answer_tracker(server, connection, path, request);
         result = answer_post(options, path, sfs_buffer_slice(&request->body), &answer, &err);
     } else if (is_get && strcmp(path, SFS_PATH_METRICS) == 0) {
         options->print_metrics(options->context, &answer.body);
@@ -191,7 +283,7 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
     }
     SFS_AUTO_BUFFER struct sfs_buffer body = answer.body;
     if (result < 0)
-        return refuse(server, connection, &err);
+        return refuse(server, connection, &err, answer.has_culprit ? &answer.culprit : NULL);
     if (answer.moved_to[0]) {
         sfs_buffer_printf(&body, "%s://%s%s%c", server->key.length ? "https" : "http",
                           answer.moved_to, request->target, '\0');
@@ -206,7 +298,7 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
 
 static size_t longest_body(const char *path)
 {
-    return strcmp(path, SFS_PATH_TRACKER) == 0 ? SFS_LONGEST_TRACKER_BODY : SFS_LONGEST_BLOCKS_BODY;
+    return is_tracker_path(path) ? SFS_LONGEST_TRACKER_BODY : SFS_LONGEST_BLOCKS_BODY;
 }
 
 /* Judges a request by its headers, before any of its body is read. */
@@ -236,7 +328,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     if (!request->admitted) {
         request->admitted = true;
         return admit(server, connection, path, &err) == 0 ? MHD_YES
-                                                          : refuse(server, connection, &err);
+                                                          : refuse(server, connection, &err, NULL);
     }
     if (*upload_length == 0)
         return answer_request(server, connection, path, method, request);
@@ -271,6 +363,7 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
         return;
     ((struct sfs_server *)context)->body_bytes -= request->body.length;
     sfs_buffer_free(&request->body);
+    sfs_buffer_free(&request->call.reply);
     free(request->target);
     free(request);
 }
@@ -305,7 +398,10 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
     if (server->options.thread_per_connection) {
         flags |= MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL;
     } else {
-        flags |= MHD_USE_EPOLL;
+        flags |= MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
+        /* No call may queue, since those that run may be waiting for it. */
+        if (!(server->tracker_threads = sfs_pool_new(MOST_CONNECTIONS, err)))
+            return -1;
         /* More threads than cores, since a handler can wait for the disk. */
         *item++ = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE,
                                           MIN(2 * sfs_core_count() + 4, 64), NULL};
@@ -343,6 +439,7 @@ struct sfs_server *sfs_server_start(const struct sfs_server_options *options,
         return NULL;
     }
     server->options = *options;
+    pthread_mutex_init(&server->lock, NULL);
     sfs_claim_open(&server->claim, options->store->options.budget);
     if (start(server, listener, err) == 0)
         return server;
@@ -354,6 +451,11 @@ void sfs_server_stop(struct sfs_server *server)
 {
     if (!server)
         return;
+    /* libmicrohttpd must not be stopped while a connection is suspended. */
+    pthread_mutex_lock(&server->lock);
+    struct sfs_pool *tracker_threads = SFS_TAKE(server->tracker_threads);
+    pthread_mutex_unlock(&server->lock);
+    sfs_pool_free(tracker_threads);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     sfs_claim_close(&server->claim);

@@ -25,19 +25,6 @@ static void free_checking(struct checking *checking)
     sfs_budget_free(checking->budget);
 }
 
-static int verify(struct sfs_store *store, const struct sfs_side_file *side, struct sfs_error *err)
-{
-    SFS_AUTO_TABLE struct sfs_table *table =
-        sfs_table_get(store, side->shuffle, side->attempt, err);
-    if (!table)
-        return -1;
-    for (size_t first = 0, end; first < side->frame_count; first = end) {
-        end = sfs_side_file_end_of_file(side, first);
-        SFS_TRY(sfs_store_check_length(store, side, &side->frames[end - 1], err));
-    }
-    return sfs_table_verify(store, table, 0, side->frame_count, err);
-}
-
 /* `shuffle` and `map` are NULL where they are not known. */
 static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t attempt,
                         const char *shuffle, const char *map, struct sfs_error *err)
@@ -46,7 +33,7 @@ static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t
     checking->check->maps++;
     if (sfs_store_read_side_file(checking->store, shuffle_id, attempt, &side, err) == 0) {
         map = map ?: side.name;
-        if (verify(checking->store, &side, err) == 0)
+        if (sfs_store_verify(checking->store, shuffle_id, attempt, err) == 0)
             return 0;
     }
     if (!sfs_is_damage(err))

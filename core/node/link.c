@@ -87,7 +87,7 @@ static int exchange(struct sfs_node *node, struct sfs_question *question,
     SFS_TRY(sfs_reply_decode(sfs_buffer_slice(&received), &reply, err));
     /* Nothing that a foreign or forgetful tracker says may be acted on. */
     if (reply.now.run == 0 || (request.cluster && reply.cluster != request.cluster))
-        return SFS_FAIL(err, EACCES, "%s", reply.refusal.message);
+        return SFS_FAIL_FINALLY(err, EIO, "%s", reply.refusal.message);
     SFS_TRY(absorb_cluster(node, &reply, err));
     SFS_TRY(absorb_shuffle(node, question, &request, &reply, err));
     *refusal = reply.refusal;
@@ -103,7 +103,7 @@ int sfs_ask(struct sfs_node *node, struct sfs_question *question, const struct s
     struct sfs_error refusal;
     question->answered = false;
     for (int delay_ms = 0; exchange(node, question, wait, &refusal, err) < 0;)
-        if (err->code == EACCES || node->local_tracker || !sfs_wait_back_off(wait, &delay_ms)) {
+        if (err->is_final || node->local_tracker || !sfs_wait_back_off(wait, &delay_ms)) {
             err->code = sfs_wait_cancelled(wait) ? EINTR : EIO;
             return -1;
         }

@@ -142,11 +142,12 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     struct sfs_server_options server = {.access = &node->access,
                                         .thread_per_connection = options->thread_per_connection,
                                         .store = node->store,
-                                        .tracker = node->local_tracker ? node->tracker : NULL,
                                         .find_map = find_map,
                                         .print_metrics = sfs_node_print_metrics,
                                         .context = node,
                                         .counters = &node->served};
+    if (node->local_tracker)
+        server.trackers[0] = (struct sfs_tracker_route){SFS_PATH_TRACKER, node->tracker};
     if (sfs_take_fd(&listening) >= 0 && !(node->server = sfs_server_start(&server, &listener, err)))
         return -1;
     return sfs_upkeep_start(node, err);
@@ -167,6 +168,7 @@ struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct s
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .changed = PTHREAD_COND_INITIALIZER},
         .remote = {.tracker_address = options->join,
+                   .tracker_path = SFS_PATH_TRACKER,
                    .find_peer = sfs_node_find_peer,
                    .context = node},
         .lock = PTHREAD_MUTEX_INITIALIZER,

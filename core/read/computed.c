@@ -233,7 +233,7 @@ static struct sfs_computed *find_or_compute(const struct sfs_computation *comput
         sfs_cache_drop_entry(cached);
     else
         sfs_cache_charge(cached, computed->file.size + FILE_OVERHEAD);
-    sfs_latch_settle(&computed->made, failed ? &failure : NULL);
+    sfs_latch_finish(&computed->made, failed ? &failure : NULL);
     return computed;
 }
 

@@ -46,6 +46,18 @@ static void note_failure(struct round *round, const struct sfs_error *err, bool 
     round->hopeless |= hopeless;
 }
 
+static void name_culprit(const struct sfs_block_request *request, struct sfs_error *err)
+{
+    bool is_known = request->culprit != SFS_UNKNOWN_PIECE;
+    const struct sfs_map_info *map = request->pieces[is_known ? request->culprit : 0].map;
+    for (size_t i = 0; !is_known && i < request->count; i++)
+        if (request->pieces[i].map != map) {
+            sfs_error_prefix(err, "one of several maps");
+            return;
+        }
+    sfs_error_prefix(err, "map '%s'", map->name);
+}
+
 static void perform(struct round *round, struct sfs_block_request *request)
 {
     const struct sfs_read_context *context = round->fetcher->origin->context;
@@ -59,8 +71,8 @@ static void perform(struct round *round, struct sfs_block_request *request)
             request->pieces[i].done = true;
         return;
     }
-    sfs_error_prefix(&err, "map '%s'", request->pieces[request->culprit].map->name);
-    note_failure(round, &err, is_local || err.code == EACCES || err.code == EINTR);
+    name_culprit(request, &err);
+    note_failure(round, &err, is_local || err.is_final || err.code == EINTR);
 }
 
 static void run_errand(struct sfs_task *task)

@@ -127,7 +127,7 @@ static void run_load(struct sfs_load *load, const struct sfs_wait *wait)
     for (size_t i = 0; i < load->count; i++) {
         if (failed)
             sfs_cache_drop_entry(&load->each[i]->cached);
-        sfs_latch_settle(&load->each[i]->loaded, failed ? &err : NULL);
+        sfs_latch_finish(&load->each[i]->loaded, failed ? &err : NULL);
         sfs_cache_release(&load->each[i]->cached);
     }
     leave(load);

@@ -37,13 +37,20 @@ bool sfs_is_damage(const struct sfs_error *err)
            err->code == EBADMSG || err->code == EUCLEAN;
 }
 
+static int find_holding(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                        struct sfs_holding *holding, struct sfs_error *err)
+{
+    if (!sfs_holding_find(store, attempt, holding) || holding->shuffle != shuffle)
+        return SFS_FAIL(err, ESTALE, "the store does not hold attempt %" PRIu64, attempt);
+    return 0;
+}
+
 static int blame(struct sfs_store *store, uint64_t shuffle, uint64_t attempt, struct sfs_error *err)
 {
     struct sfs_holding holding;
     if (!sfs_is_damage(err))
         return -1;
-    if (!sfs_holding_find(store, attempt, &holding) || holding.shuffle != shuffle)
-        return SFS_FAIL(err, ESTALE, "the store does not hold attempt %" PRIu64, attempt);
+    SFS_TRY(find_holding(store, shuffle, attempt, &holding, err));
     err->code = EIO;
     if (sfs_holding_mark_damaged(store, attempt)) {
         sfs_log("attempt %" PRIu64 " is damaged: %s", attempt, err->message);
@@ -101,6 +108,15 @@ static void destroy_table(struct sfs_cached *cached)
     free(table);
 }
 
+static struct sfs_table *new_table(uint64_t shuffle, uint64_t attempt, struct sfs_error *err)
+{
+    struct sfs_table *table = sfs_calloc(1, sizeof *table, err);
+    if (table)
+        table->cached = (struct sfs_cached){.key = {shuffle, attempt, SFS_TABLE_PART},
+                                            .destroy = destroy_table};
+    return table;
+}
+
 static int add_stripe_if_useful(struct sfs_table *table, const struct sfs_frame *last,
                                 struct sfs_error *err)
 {
@@ -136,10 +152,9 @@ struct sfs_table *sfs_table_get(struct sfs_store *store, uint64_t shuffle, uint6
     struct sfs_cached *cached = sfs_cache_find(store->options.memory, key);
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_table, cached);
-    struct sfs_table *table = sfs_calloc(1, sizeof *table, err);
+    struct sfs_table *table = new_table(shuffle, attempt, err);
     if (!table)
         return NULL;
-    table->cached = (struct sfs_cached){.key = key, .destroy = destroy_table};
     if (load_table(store, table, err) < 0) {
         destroy_table(&table->cached);
         (void)blame(store, shuffle, attempt, err);
@@ -327,6 +342,34 @@ int sfs_table_verify(struct sfs_store *store, const struct sfs_table *table, siz
             return blame_frame(store, &table->side, i, err);
         }
     }
+    return 0;
+}
+
+static int verify_files(struct sfs_store *store, struct sfs_table *table, struct sfs_error *err)
+{
+    const struct sfs_side_file *side = &table->side;
+    SFS_TRY(load_table(store, table, err));
+    for (size_t first = 0, end; first < side->frame_count; first = end) {
+        end = sfs_side_file_end_of_file(side, first);
+        SFS_TRY(sfs_store_check_length(store, side, &side->frames[end - 1], err));
+    }
+    return sfs_table_verify(store, table, 0, side->frame_count, err);
+}
+
+/* With a table of its own, since a cached one would hide what has become of the side file. */
+int sfs_store_verify(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                     struct sfs_error *err)
+{
+    struct sfs_holding holding;
+    SFS_TRY(find_holding(store, shuffle, attempt, &holding, err));
+    struct sfs_table *table = new_table(shuffle, attempt, err);
+    if (!table)
+        return -1;
+    int result = verify_files(store, table, err);
+    destroy_table(&table->cached);
+    if (result < 0)
+        return blame(store, shuffle, attempt, err);
+    sfs_holding_mark_sound(store, attempt);
     return 0;
 }
 

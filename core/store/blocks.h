@@ -34,6 +34,11 @@ int sfs_table_read_stored(struct sfs_store *store, const struct sfs_table *table
 int sfs_table_verify(struct sfs_store *store, const struct sfs_table *table, size_t first,
                      size_t end, struct sfs_error *err);
 
+/* Checks every byte of an output, and marks it damaged (EIO) or sound. ESTALE if the store does
+ * not hold it. */
+int sfs_store_verify(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                     struct sfs_error *err);
+
 /* Puts the part of a frame that a piece asks for into its `out`. `spare` holds a decoded frame. */
 int sfs_piece_fill(const struct sfs_piece *piece, const struct shufflefs_codec *codec,
                    const struct sfs_frame *frame, const char *stored, char *spare,

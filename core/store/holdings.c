@@ -141,19 +141,19 @@ bool sfs_holding_find(struct sfs_store *store, uint64_t attempt, struct sfs_hold
     return held != NULL;
 }
 
-static void settle(struct held *held)
+static void end_pending(struct held *held)
 {
     if (held->group && held->holding.pending)
         held->group->lent = false;
     held->holding.pending = false;
 }
 
-void sfs_holding_settle(struct sfs_store *store, uint64_t attempt)
+void sfs_holding_keep(struct sfs_store *store, uint64_t attempt)
 {
     SFS_LOCKED(&store->holdings->lock);
     struct held *held = find(store, attempt);
     if (held)
-        settle(held);
+        end_pending(held);
 }
 
 bool sfs_holding_mark_damaged(struct sfs_store *store, uint64_t attempt)
@@ -164,6 +164,14 @@ bool sfs_holding_mark_damaged(struct sfs_store *store, uint64_t attempt)
         return false;
     held->holding.damaged = true;
     return true;
+}
+
+void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt)
+{
+    SFS_LOCKED(&store->holdings->lock);
+    struct held *held = find(store, attempt);
+    if (held)
+        held->holding.damaged = false;
 }
 
 /* Other maps share the file: a pending attempt, which is its last, is cut off, and any other
@@ -241,7 +249,7 @@ static void forget(struct sfs_store *store, struct held *held)
     SFS_LOCKED(&store->holdings->lock);
     struct directory *directory = held->directory;
     struct group *group = held->group;
-    settle(held);
+    end_pending(held);
     free_held(store->holdings, held);
     if (--directory->maps == 0) {
         sfs_discard(store->shuffles_fd, sfs_path_of_shuffle(directory->shuffle).text);

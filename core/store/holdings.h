@@ -20,9 +20,10 @@ int sfs_holding_add(struct sfs_store *store, struct sfs_holding *holding, bool w
                     struct sfs_error *err);
 bool sfs_holding_find(struct sfs_store *store, uint64_t attempt, struct sfs_holding *holding);
 /* Ends `pending`, and frees its group for the next map. */
-void sfs_holding_settle(struct sfs_store *store, uint64_t attempt);
+void sfs_holding_keep(struct sfs_store *store, uint64_t attempt);
 /* True only the first time. */
 bool sfs_holding_mark_damaged(struct sfs_store *store, uint64_t attempt);
+void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt);
 
 /* Deletes the output. `side` lists its frames, and is NULL to read them from its side file. */
 void sfs_holding_drop(struct sfs_store *store, uint64_t attempt, const struct sfs_side_file *side);

@@ -177,7 +177,7 @@ void sfs_output_close(struct sfs_output *output, bool keep)
         return;
     sfs_scope_close(&output->data_fd);
     if (keep) {
-        sfs_holding_settle(output->store, output->side.attempt);
+        sfs_holding_keep(output->store, output->side.attempt);
     } else {
         order_frames(&output->side);
         sfs_holding_drop(output->store, output->side.attempt, &output->side);

@@ -4,8 +4,7 @@
 
 #include "base/table.h"
 #include "base/wire.h"
-
-enum { SFS_ADDRESS_SIZE = 280 };
+#include "model/names.h"
 
 struct sfs_member {
     uint64_t id, version;

@@ -243,6 +243,26 @@ TEST(damage_to_any_file_fails_its_map_and_no_other)
     }
 }
 
+TEST(verifying_sees_past_the_caches_and_clears_mended_damage)
+{
+    static const char *const paths[] = {FOLDER "/shuffle_42_1_0.data",
+                                        FOLDER "/shuffle_42_1_0.index",
+                                        FOLDER "/shuffle_42_1_0.meta"};
+    open_store();
+    write_map(SFS_LAYOUT_JOINED, 1, true);
+    SUCCEEDS(read_map(1));
+    for (size_t i = 0; i < SFS_COUNT(paths); i++) {
+        flip_byte(paths[i], 1);
+        FAILS(sfs_store_verify(store, SHUFFLE, 1, &problem), EIO);
+        assert_true(is_damaged(1));
+        flip_byte(paths[i], 1);
+        SUCCEEDS(sfs_store_verify(store, SHUFFLE, 1, &problem));
+        assert_false(is_damaged(1));
+    }
+    FAILS(sfs_store_verify(store, SHUFFLE, 2, &problem), ESTALE);
+    close_store();
+}
+
 static void assert_store_refused(int code)
 {
     assert_null(sfs_store_open(&options, &problem));
@@ -275,6 +295,7 @@ int main(void)
         IN_DIRECTORY(each_layout_has_sparks_files_and_survives_a_restart),
         IN_DIRECTORY(a_restart_removes_what_unfinished_attempts_left),
         IN_DIRECTORY(damage_to_any_file_fails_its_map_and_no_other),
+        IN_DIRECTORY(verifying_sees_past_the_caches_and_clears_mended_damage),
         IN_DIRECTORY(a_foreign_damaged_or_newer_store_is_refused_and_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@ import http.client
 import http.server
 import threading
 
-from kit.wire import READ, post
+from kit.wire import READ, exchange
 
 
 class Call(http.server.BaseHTTPRequestHandler):
@@ -17,17 +17,21 @@ class Call(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         self.body = self.rfile.read(int(self.headers["Content-Length"]))
         self.close_connection = True
+        self.fields = {}
         self.server.rule(self)
 
     def forward(self):
         """The real node's reply."""
-        self.status, reply = post(self.server.target, self.path, self.body)
+        self.status, fields, reply = exchange(self.server.target, self.path, self.body)
+        self.fields = {name: fields[name] for name in fields if name.startswith("Shufflefs-")}
         return reply
 
     def send(self, reply, only=None):
         """Announces the whole reply, and sends it or `only` its first bytes."""
         self.send_response(self.status)
         self.send_header("Content-Length", str(len(reply)))
+        for name, value in self.fields.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(reply[:only])
         self.close_connection = only is not None

@@ -46,11 +46,17 @@ def block_request(node, shuffle, pieces):
     return checksummed(encode(node, shuffle, 0, len(pieces), *numbers))
 
 
-def post(address, path, body):
+def exchange(address, path, body):
+    """The reply's status, header fields and body."""
     connection = http.client.HTTPConnection(address, timeout=60)
     try:
         connection.request("POST", path, body)
         response = connection.getresponse()
-        return response.status, response.read()
+        return response.status, response.headers, response.read()
     finally:
         connection.close()
+
+
+def post(address, path, body):
+    status, _, reply = exchange(address, path, body)
+    return status, reply
