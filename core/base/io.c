@@ -170,12 +170,17 @@ static int remove_entry(void *context, int dir_fd, const char *name, struct sfs_
     return sfs_remove(dir_fd, name, err);
 }
 
+int sfs_empty_directory(int dir_fd, const char *name, struct sfs_error *err)
+{
+    return sfs_list_directory(dir_fd, name, remove_entry, NULL, err);
+}
+
 int sfs_remove(int dir_fd, const char *name, struct sfs_error *err)
 {
     if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
         return 0;
     if (errno == EISDIR) {
-        if (sfs_list_directory(dir_fd, name, remove_entry, NULL, err) < 0)
+        if (sfs_empty_directory(dir_fd, name, err) < 0)
             return err->code == ENOENT ? 0 : -1;
         if (unlinkat(dir_fd, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
             return 0;

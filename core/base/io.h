@@ -43,6 +43,7 @@ typedef int sfs_visit_fn(void *context, int dir_fd, const char *name, struct sfs
 int sfs_list_directory(int dir_fd, const char *name, sfs_visit_fn *visit, void *context,
                        struct sfs_error *err);
 
+int sfs_empty_directory(int dir_fd, const char *name, struct sfs_error *err);
 /* Removes a file or a whole tree; succeeds if there is none. */
 int sfs_remove(int dir_fd, const char *name, struct sfs_error *err);
 /* The same where nothing depends on it: a failure is only logged. */

@@ -1,6 +1,5 @@
 #include "base/log.h"
 
-#include "base/io.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -32,6 +31,7 @@ void sfs_log(const char *format, ...)
     sfs_buffer_add(&line, sfs_slice_of(stamp));
     sfs_text_printable(&line, sfs_slice_of(message));
     sfs_buffer_put(&line, '\n');
-    struct sfs_error nowhere_to_report;
-    (void)sfs_write_all(log_fd, sfs_buffer_slice(&line), "the log", &nowhere_to_report);
+    /* One write, so that lines never mix. There is nowhere to report its failure. */
+    if (!line.failed)
+        (void)!TEMP_FAILURE_RETRY(write(log_fd, line.bytes, line.length));
 }

@@ -2,6 +2,7 @@
 
 #include "store/blocks.h"
 #include "store/holdings.h"
+#include "store/store.h"
 #include "tracker/journal.h"
 
 #include <inttypes.h>
@@ -69,7 +70,8 @@ static int check_committed(struct checking *checking, struct sfs_error *err)
 static int check_held(struct checking *checking, struct sfs_error *err)
 {
     size_t count;
-    SFS_AUTO_FREE struct sfs_holding *held = sfs_holdings_copy(checking->store, &count, err);
+    SFS_AUTO_FREE struct sfs_holding *held =
+        sfs_holdings_copy(checking->store, SFS_ALL_SHUFFLES, &count, err);
     if (!held)
         return -1;
     for (size_t i = 0; i < count; i++)

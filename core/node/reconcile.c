@@ -115,7 +115,7 @@ void sfs_node_drop_shuffle(struct sfs_node *node, uint64_t shuffle)
 {
     struct held all = {0};
     struct sfs_error ignored; /* the next reconciling does it then */
-    if ((all.each = sfs_holdings_copy(node->store, &all.count, &ignored)))
+    if ((all.each = sfs_holdings_copy(node->store, shuffle, &all.count, &ignored)))
         drop_settled(node, held_of(all, shuffle));
     free(all.each);
 }
@@ -161,7 +161,7 @@ static int reconcile_once(struct sfs_node *node, bool everything, const struct s
     struct held all = {0};
     size_t job_count = 0;
     SFS_AUTO_FREE struct sfs_holding *holdings = all.each =
-        sfs_holdings_copy(node->store, &all.count, err);
+        sfs_holdings_copy(node->store, SFS_ALL_SHUFFLES, &all.count, err);
     SFS_AUTO_FREE struct sfs_job **jobs = holdings ? sfs_jobs_copy(node, &job_count, err) : NULL;
     SFS_AUTO_BUFFER struct sfs_buffer list = {0};
     struct sfs_question question = {.command.operation = SFS_OP_LIST, .list = &list};

@@ -1,11 +1,7 @@
 /* Reading the store. A failure that proves an output damaged marks it so. Thread-safe. */
 #pragma once
 
-#include "store/side_file.h"
-#include "store/store.h"
-
-/* The last part of a frame table's key in the memory cache. */
-#define SFS_TABLE_PART UINT64_MAX
+#include "store/files.h"
 
 extern const struct sfs_block_source sfs_local_blocks;
 
@@ -43,15 +39,3 @@ int sfs_store_verify(struct sfs_store *store, uint64_t shuffle, uint64_t attempt
 int sfs_piece_fill(const struct sfs_piece *piece, const struct shufflefs_codec *codec,
                    const struct sfs_frame *frame, const char *stored, char *spare,
                    struct sfs_error *err);
-
-/* The steps of sfs_table_get, which mark nothing. */
-int sfs_store_read_side_file(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
-                             struct sfs_side_file *side, struct sfs_error *err);
-int sfs_store_check_index(struct sfs_store *store, const struct sfs_side_file *side,
-                          struct sfs_error *err);
-/* That the file which `last` is the map's last frame in is as long as it should be. */
-int sfs_store_check_length(struct sfs_store *store, const struct sfs_side_file *side,
-                           const struct sfs_frame *last, struct sfs_error *err);
-
-/* Whether the files are at fault, and not a lack of memory or descriptors. */
-bool sfs_is_damage(const struct sfs_error *err);

@@ -1,22 +1,22 @@
 /* The list of a store's outputs, and their deletion. Thread-safe. */
 #pragma once
 
+#include "store/handle.h"
 #include "store/side_file.h"
-#include "store/store.h"
 
-struct sfs_holding {
+/* Packed, since a copy of the list may hold a million. */
+struct __attribute__((packed)) sfs_holding {
     uint64_t shuffle, attempt;
-    uint64_t group; /* 0 unless consolidated */
-    bool pending;   /* its attempt is still at work, and decides its fate */
+    bool pending; /* its attempt is still at work, and decides its fate */
     bool damaged;
 };
 
 struct sfs_holdings *sfs_holdings_new(struct sfs_error *err);
 void sfs_holdings_free(struct sfs_holdings *holdings);
 
-/* Also makes the shuffle's directory. With `wants_group`, lends the holding a file group that no
- * pending one has, and sets holding->group. */
-int sfs_holding_add(struct sfs_store *store, struct sfs_holding *holding, bool wants_group,
+/* Also makes the shuffle's directory. `side` gives the layout, and is NULL if that is not known. A
+ * consolidated one without a group is lent one that no pending holding has, in side->group. */
+int sfs_holding_add(struct sfs_store *store, struct sfs_holding holding, struct sfs_side_file *side,
                     struct sfs_error *err);
 bool sfs_holding_find(struct sfs_store *store, uint64_t attempt, struct sfs_holding *holding);
 /* Ends `pending`, and frees its group for the next map. */
@@ -28,6 +28,8 @@ void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt);
 /* Deletes the output. `side` lists its frames, and is NULL to read them from its side file. */
 void sfs_holding_drop(struct sfs_store *store, uint64_t attempt, const struct sfs_side_file *side);
 
-/* A copy of the list, ordered by shuffle and attempt, for the caller to free. */
-struct sfs_holding *sfs_holdings_copy(struct sfs_store *store, size_t *count,
+enum { SFS_ALL_SHUFFLES = 0 };
+
+/* The holdings of one shuffle or of all, ordered by shuffle and attempt, for the caller to free. */
+struct sfs_holding *sfs_holdings_copy(struct sfs_store *store, uint64_t shuffle, size_t *count,
                                       struct sfs_error *err);

@@ -18,12 +18,11 @@ struct sfs_output *sfs_output_new(struct sfs_store *store, const struct sfs_side
         .shuffle = side->shuffle, .attempt = side->attempt, .pending = true};
     size_t files = side->layout == SFS_LAYOUT_JOINED ? 1 : side->partitions;
     if (!(output->ends = sfs_calloc(files, sizeof *output->ends, err)) ||
-        sfs_holding_add(store, &holding, side->layout == SFS_LAYOUT_CONSOLIDATED, err) < 0) {
+        sfs_holding_add(store, holding, &output->side, err) < 0) {
         free(output->ends);
         free(output);
         return NULL;
     }
-    output->side.group = holding.group;
     return output;
 }
 

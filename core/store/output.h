@@ -1,8 +1,8 @@
 /* The files of one attempt, as they are written. Not thread-safe. */
 #pragma once
 
+#include "store/handle.h"
 #include "store/side_file.h"
-#include "store/store.h"
 
 struct sfs_output {
     struct sfs_store *store;

@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
-#include "store/blocks.h"
+#include "store/files.h"
 #include "store/holdings.h"
 #include "store/paths.h"
 
@@ -20,48 +20,6 @@ struct recovery {
     struct extent *extents;
     size_t extent_count, extent_capacity;
 };
-
-static int check_files(struct recovery *recovery, const struct sfs_side_file *side,
-                       struct sfs_error *err)
-{
-    int result = sfs_store_check_index(recovery->store, side, err);
-    for (size_t first = 0, end; first < side->frame_count; first = end) {
-        end = sfs_side_file_end_of_file(side, first);
-        const struct sfs_frame *last = &side->frames[end - 1];
-        struct extent extent = {side->group, last->partition,
-                                last->stored_offset + last->stored_length};
-        if (side->group) {
-            SFS_TRY(SFS_GROW(recovery->extents, recovery->extent_capacity, recovery->extent_count,
-                             err));
-            recovery->extents[recovery->extent_count++] = extent;
-        }
-        if (result == 0)
-            result = sfs_store_check_length(recovery->store, side, last, err);
-    }
-    return result;
-}
-
-static int adopt_output(void *context, int dir_fd, const char *name, struct sfs_error *err)
-{
-    (void)dir_fd;
-    struct recovery *recovery = context;
-    struct sfs_file_owner owner;
-    if (!sfs_path_parse_file(name, &owner) || !owner.is_side_file)
-        return 0;
-    SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
-    bool readable = sfs_store_read_side_file(recovery->store, recovery->shuffle, owner.attempt,
-                                             &side, err) == 0;
-    struct sfs_holding holding = {.shuffle = recovery->shuffle,
-                                  .attempt = owner.attempt,
-                                  .group = readable ? side.group : 0,
-                                  .damaged = !readable || check_files(recovery, &side, err) < 0};
-    if (holding.damaged && !sfs_is_damage(err))
-        return -1;
-    if (holding.damaged)
-        sfs_log("attempt %" PRIu64 " is damaged: %s", owner.attempt, err->message);
-    recovery->maps++;
-    return sfs_holding_add(recovery->store, &holding, holding.group != 0, err);
-}
 
 static int by_file(const void *a, const void *b)
 {
@@ -84,6 +42,56 @@ static void merge_extents(struct recovery *recovery)
         kept->end = MAX(kept->end, recovery->extents[i].end);
     }
     recovery->extent_count = (size_t)(kept - recovery->extents) + 1;
+}
+
+/* Merges before it grows, so that memory follows the number of files and not that of blocks. */
+static int add_extent(struct recovery *recovery, struct extent extent, struct sfs_error *err)
+{
+    if (recovery->extent_count == recovery->extent_capacity) {
+        merge_extents(recovery);
+        SFS_TRY(SFS_GROW(recovery->extents, recovery->extent_capacity,
+                         MIN(2 * recovery->extent_count, recovery->extent_capacity), err));
+    }
+    recovery->extents[recovery->extent_count++] = extent;
+    return 0;
+}
+
+static int check_files(struct recovery *recovery, const struct sfs_side_file *side,
+                       struct sfs_error *err)
+{
+    int result = sfs_store_check_index(recovery->store, side, err);
+    for (size_t first = 0, end; first < side->frame_count; first = end) {
+        end = sfs_side_file_end_of_file(side, first);
+        const struct sfs_frame *last = &side->frames[end - 1];
+        struct extent extent = {side->group, last->partition,
+                                last->stored_offset + last->stored_length};
+        if (side->group)
+            SFS_TRY(add_extent(recovery, extent, err));
+        if (result == 0)
+            result = sfs_store_check_length(recovery->store, side, last, err);
+    }
+    return result;
+}
+
+static int adopt_output(void *context, int dir_fd, const char *name, struct sfs_error *err)
+{
+    (void)dir_fd;
+    struct recovery *recovery = context;
+    struct sfs_file_owner owner;
+    if (!sfs_path_parse_file(name, &owner) || !owner.is_side_file)
+        return 0;
+    SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
+    bool readable = sfs_store_read_side_file(recovery->store, recovery->shuffle, owner.attempt,
+                                             &side, err) == 0;
+    struct sfs_holding holding = {.shuffle = recovery->shuffle,
+                                  .attempt = owner.attempt,
+                                  .damaged = !readable || check_files(recovery, &side, err) < 0};
+    if (holding.damaged && !sfs_is_damage(err))
+        return -1;
+    if (holding.damaged)
+        sfs_log("attempt %" PRIu64 " is damaged: %s", owner.attempt, err->message);
+    recovery->maps++;
+    return sfs_holding_add(recovery->store, holding, readable ? &side : NULL, err);
 }
 
 static int remove_debris(void *context, int dir_fd, const char *name, struct sfs_error *err)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/store.h"
+#include "store/handle.h"
 
 /* Lists what the store holds, and marks outputs whose files are missing, cut or at odds with
  * their side file. Unless the store is read-only, removes what unfinished attempts left. */

@@ -53,6 +53,18 @@ static int lock(int root_fd, struct sfs_error *err)
     return 0;
 }
 
+/* It is emptied and not made anew, which a full disk would refuse. */
+static int open_scratch(struct sfs_store *store, struct sfs_error *err)
+{
+    /* A link in its place is removed, not followed: what it leads to is not the store's. */
+    if (unlinkat(store->root_fd, "scratch", 0) < 0 && errno != EISDIR && errno != ENOENT)
+        return SFS_FAIL_ERRNO(err, "cannot remove scratch");
+    SFS_TRY(sfs_make_directory(store->root_fd, "scratch", err));
+    SFS_TRY(sfs_empty_directory(store->root_fd, "scratch", err));
+    store->scratch_fd = sfs_open(store->root_fd, "scratch", O_RDONLY | O_DIRECTORY, err);
+    return store->scratch_fd < 0 ? -1 : 0;
+}
+
 static int open_directories(struct sfs_store *store, struct sfs_error *err)
 {
     const struct sfs_store_options *options = &store->options;
@@ -62,11 +74,9 @@ static int open_directories(struct sfs_store *store, struct sfs_error *err)
     SFS_TRY(lock(store->root_fd, err));
     SFS_TRY(load_or_make_identity(store, err));
     if (!options->read_only) {
-        SFS_TRY(sfs_remove(store->root_fd, "scratch", err));
-        SFS_TRY(sfs_make_directory(store->root_fd, "scratch", err));
+        SFS_TRY(open_scratch(store, err));
         SFS_TRY(sfs_make_directory(store->root_fd, "shuffles", err));
         SFS_TRY(sfs_sync(store->root_fd, options->path, err));
-        SFS_TRY(store->scratch_fd = sfs_open(store->root_fd, "scratch", O_RDONLY, err));
     }
     store->shuffles_fd = sfs_open(store->root_fd, "shuffles", O_RDONLY | O_DIRECTORY, err);
     return store->shuffles_fd < 0 ? -1 : 0;

@@ -8,8 +8,12 @@
 #include "store/holdings.h"
 #include "store/output.h"
 #include "store/paths.h"
+#include "store/store.h"
 
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 
 enum { SHUFFLE = 0x2a, LAYOUTS = 3 };
 #define FOLDER "shuffles/000000000000002a"
@@ -263,6 +267,66 @@ TEST(verifying_sees_past_the_caches_and_clears_mended_damage)
     close_store();
 }
 
+TEST(an_output_is_deleted_whole_even_without_its_side_file)
+{
+    for (int layout = SFS_LAYOUT_JOINED; layout <= SFS_LAYOUT_BLOCK_FILES; layout++)
+        for (int restarts = 0; restarts < 2; restarts++) {
+            open_store();
+            write_map(layout, 2, true);
+            size_t files = count_entries(FOLDER);
+            write_map(layout, 1, true);
+            SUCCEEDS(read_map(1));
+            flip_byte(FOLDER "/shuffle_42_1_0.meta", 1);
+            flip_byte(FOLDER "/shuffle_42_2_0.meta", 1);
+            if (restarts) {
+                close_store();
+                open_store();
+            }
+            sfs_holding_drop(store, 1, NULL);
+            assert_int_equal(count_entries(FOLDER), files);
+            assert_int_equal(sfs_cache_cost(store->descriptors), 0);
+            sfs_holding_drop(store, 2, NULL);
+            close_store();
+        }
+}
+
+static ino_t inode_of(const char *path)
+{
+    struct stat status;
+    SUCCEEDS(stat(path, &status));
+    return status.st_ino;
+}
+
+TEST(a_store_on_a_full_disk_opens_serves_and_deletes)
+{
+    SUCCEEDS(mkdir("disk", 0700));
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("small", "disk", "tmpfs", 0, "size=1M") < 0)
+        skip();
+    options.path = "disk";
+    open_store();
+    for (int layout = 0; layout < LAYOUTS; layout++)
+        write_map(layout, 1 + layout, true);
+    close_store();
+    ino_t scratch = inode_of("disk/scratch");
+    int filler = sfs_open(AT_FDCWD, "disk/filler", O_WRONLY | O_CREAT, &problem);
+    while (sfs_write_all(filler, (struct sfs_slice){problem.message, 512}, "it", &problem) == 0)
+        continue;
+    assert_int_equal(problem.code, ENOSPC);
+    SUCCEEDS(close(filler));
+
+    open_store();
+    assert_int_equal(inode_of("disk/scratch"), scratch);
+    for (int layout = 0; layout < LAYOUTS; layout++) {
+        SUCCEEDS(read_map(1 + layout));
+        sfs_holding_drop(store, 1 + layout, NULL);
+    }
+    assert_int_equal(count_entries("disk/shuffles"), 0);
+    close_store();
+    options.path = ".";
+    SUCCEEDS(umount("disk"));
+}
+
 static void assert_store_refused(int code)
 {
     assert_null(sfs_store_open(&options, &problem));
@@ -296,6 +360,8 @@ int main(void)
         IN_DIRECTORY(a_restart_removes_what_unfinished_attempts_left),
         IN_DIRECTORY(damage_to_any_file_fails_its_map_and_no_other),
         IN_DIRECTORY(verifying_sees_past_the_caches_and_clears_mended_damage),
+        IN_DIRECTORY(an_output_is_deleted_whole_even_without_its_side_file),
+        IN_DIRECTORY(a_store_on_a_full_disk_opens_serves_and_deletes),
         IN_DIRECTORY(a_foreign_damaged_or_newer_store_is_refused_and_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

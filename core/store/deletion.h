@@ -1,0 +1,19 @@
+/* Deleting the files of outputs, and what is cached of them. It needs no free space on the disk.
+ * Failures are only logged, since the next start removes what is left. */
+#pragma once
+
+#include "store/handle.h"
+#include "store/side_file.h"
+
+/* `side` lists the frames. An output that is `pending` is the last in any file that it shares. */
+void sfs_delete_output(struct sfs_store *store, const struct sfs_side_file *side, bool pending);
+
+#define SFS_UNKNOWN_LAYOUT UINT32_MAX
+
+/* For an output whose side file cannot be read. `block_files` is how many files of single blocks
+ * it may have; with SFS_UNKNOWN_LAYOUT, the shuffle's whole directory is searched for them. */
+void sfs_delete_undescribed_output(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                                   uint32_t block_files);
+
+/* The consolidated files that a group's outputs shared. */
+void sfs_delete_group(struct sfs_store *store, uint64_t shuffle, uint64_t group);
