@@ -58,6 +58,16 @@ static void keep_listening(struct sfs_loop *loop)
         sfs_log("%s", err.message);
 }
 
+/* Only whole pages past the kept part, which holds the request that is being served. */
+static void give_back_buffer(struct worker *worker)
+{
+    uintptr_t page = (uintptr_t)getpagesize(), buffer = (uintptr_t)worker->buffer.mem;
+    uintptr_t start = roundup(buffer + KEPT_BUFFER, page);
+    uintptr_t end = (buffer + SFS_LARGEST_TRANSFER) / page * page;
+    (void)madvise((void *)start, end - start, MADV_DONTNEED); /* at worst it stays resident */
+    worker->buffer_is_resident = false;
+}
+
 void sfs_loop_may_wait(void)
 {
     struct worker *worker = current;
@@ -69,12 +79,8 @@ void sfs_loop_may_wait(void)
     bool crowded = ++loop->waiting > loop->wanted;
     keep_listening(loop);
     pthread_mutex_unlock(&loop->lock);
-    if (crowded && worker->buffer_is_resident) {
-        char *start = (char *)worker->buffer.mem + KEPT_BUFFER;
-        (void)madvise(start - (uintptr_t)start % KEPT_BUFFER, SFS_LARGEST_TRANSFER - KEPT_BUFFER,
-                      MADV_DONTNEED);
-        worker->buffer_is_resident = false;
-    }
+    if (crowded && worker->buffer_is_resident)
+        give_back_buffer(worker);
 }
 
 /* Called with the lock held, which it drops meanwhile. False when the session is over. */

@@ -1,4 +1,5 @@
 #include "fuse_api.h"
+#include "handshake.h"
 #include "loop.h"
 #include "tree.h"
 
@@ -64,9 +65,9 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
         return SFS_FAIL(err, EIO, "cannot mount %s: %s", mount_point,
                         last_message[0] ? last_message : "fusermount3 refused");
     fs->is_mounted = true;
+    SFS_TRY(sfs_handshake(fs->session, err));
     if (!(fs->loop = sfs_loop_start(fs->session, worker_count(fs), err)))
         return -1;
-    /* This returns once INIT has been answered, which would undo an earlier read-ahead setting. */
     struct stat status;
     if (stat(mount_point, &status) < 0)
         return SFS_FAIL_ERRNO(err, "the mount %s does not answer", mount_point);

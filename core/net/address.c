@@ -7,14 +7,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 
-enum { LONGEST_HOST = 255 };
-
-struct endpoint {
-    char host[LONGEST_HOST + 1];
-    const char *port;
-};
-
-static int parse(const char *address, struct endpoint *endpoint, struct sfs_error *err)
+int sfs_address_parse(const char *address, struct sfs_endpoint *endpoint, struct sfs_error *err)
 {
     const char *colon = strrchr(address, ':');
     bool bracketed = colon && address[0] == '[' && colon[-1] == ']';
@@ -24,7 +17,7 @@ static int parse(const char *address, struct endpoint *endpoint, struct sfs_erro
                               ? "0123456789abcdefABCDEF:."
                               : "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-._";
     uint64_t port;
-    if (host.length == 0 || host.length > LONGEST_HOST ||
+    if (host.length == 0 || host.length > SFS_LONGEST_HOST ||
         strspn(host.bytes, allowed) != host.length ||
         !sfs_parse_plain_count(sfs_slice_of(colon + 1), &port) || port > UINT16_MAX)
         return SFS_FAIL(err, EINVAL, "'%s' is not HOST:PORT", address);
@@ -35,8 +28,8 @@ static int parse(const char *address, struct endpoint *endpoint, struct sfs_erro
 
 int sfs_address_check(const char *address, struct sfs_error *err)
 {
-    struct endpoint endpoint;
-    return parse(address, &endpoint, err);
+    struct sfs_endpoint endpoint;
+    return sfs_address_parse(address, &endpoint, err);
 }
 
 union socket_address {
@@ -53,7 +46,7 @@ static int describe(const char *address, struct sfs_listener *listener, struct s
     bool v4 = bound.any.sa_family == AF_INET;
     listener->is_loopback = v4 ? ntohl(bound.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
                                : IN6_IS_ADDR_LOOPBACK(&bound.v6.sin6_addr);
-    char host[LONGEST_HOST + 3] = "";
+    char host[SFS_LONGEST_HOST + 3] = "";
     if (!(v4 ? bound.v4.sin_addr.s_addr == INADDR_ANY
              : IN6_IS_ADDR_UNSPECIFIED(&bound.v6.sin6_addr)))
         (void)snprintf(host, sizeof host, "%.*s", (int)(strrchr(address, ':') - address), address);
@@ -75,8 +68,8 @@ static int bind_to(const struct addrinfo *found, const char *address, struct sfs
 
 int sfs_listen(const char *address, struct sfs_listener *listener, struct sfs_error *err)
 {
-    struct endpoint endpoint;
-    SFS_TRY(parse(address, &endpoint, err));
+    struct sfs_endpoint endpoint;
+    SFS_TRY(sfs_address_parse(address, &endpoint, err));
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int code = getaddrinfo(endpoint.host, endpoint.port, &hints, &found);
     if (code != 0)

@@ -3,7 +3,15 @@
 
 #include "model/names.h"
 
-/* EINVAL unless it can stand in a URL as a host and a port. */
+enum { SFS_LONGEST_HOST = 255 };
+
+struct sfs_endpoint {
+    char host[SFS_LONGEST_HOST + 1]; /* without brackets */
+    const char *port;                /* points into the address */
+};
+
+/* These two give EINVAL unless it can stand in a URL as a host and a port. */
+int sfs_address_parse(const char *address, struct sfs_endpoint *endpoint, struct sfs_error *err);
 int sfs_address_check(const char *address, struct sfs_error *err);
 
 struct sfs_listener {

@@ -1,19 +1,19 @@
 #include "net/http_client.h"
 
-#include "base/table.h"
+#include "base/descriptors.h"
 #include "base/text.h"
+#include "net/address.h"
+#include "net/lines.h"
 #include "net/refusal.h"
+#include "net/resolver.h"
 
-#include <curl/curl.h>
+#include <arpa/inet.h>
+#include <inttypes.h>
 
-enum { MOST_IDLE_LINES = 16, CONNECTIONS_PER_LINE = 8, RECEIVE_BUFFER = 256 << 10 };
-
-/* An easy handle, and the multi handle that lets its waits be cut into slices. */
-struct line {
-    CURL *easy;
-    CURLM *multi;
-    char error[CURL_ERROR_SIZE];
-    struct line *next;
+enum {
+    RECEIVE_BUFFER = 256 << 10,
+    SHORTEST_ADDRESS_LIFE_MS = 100,
+    LONGEST_ADDRESS_LIFE_MS = 10000
 };
 
 struct sfs_http_client {
@@ -21,9 +21,8 @@ struct sfs_http_client {
     char *ca_file;
     bool uses_tls;
     int64_t timeout_ms;
-    pthread_mutex_t lock;
-    struct line *idle;
-    size_t idle_count;
+    struct sfs_lines tracker_lines, block_lines;
+    struct sfs_resolver *resolver;
 };
 
 /* What an unsuccessful reply says. */
@@ -34,9 +33,18 @@ struct refusal {
     size_t length;
 };
 
+/* Tells libcurl where a named host is. Connections are made to an alias that is derived from the
+ * addresses, so none is reused after they change. The certificate must still name the host. */
+struct directions {
+    struct curl_slist *alias, *addresses_of_alias; /* NULL if the host is an IP address */
+    uint64_t fingerprint;
+};
+
 struct exchange {
     const struct sfs_post *post;
-    struct line *line;
+    struct sfs_endpoint endpoint;
+    struct directions directions;
+    struct sfs_line *line;
     struct sfs_wait wait;
     bool progressed;
     struct refusal refusal;
@@ -72,6 +80,11 @@ static int configure(struct sfs_http_client *client, const struct sfs_access *ac
     client->uses_tls = access->tls_cert || access->tls_ca;
     if (access->tls_ca && !(client->ca_file = realpath(access->tls_ca, NULL)))
         return SFS_FAIL_ERRNO(err, "cannot use %s", access->tls_ca);
+    /* Short enough to find a host that has moved, and try it, within the time-out. */
+    int64_t address_life_ms =
+        MIN(MAX(client->timeout_ms / 4, SHORTEST_ADDRESS_LIFE_MS), LONGEST_ADDRESS_LIFE_MS);
+    if (!(client->resolver = sfs_resolver_new(address_life_ms, err)))
+        return -1;
     SFS_TRY(add_header(client, "Expect:", err));
     SFS_TRY(add_header(client, "Content-Type: application/octet-stream", err));
     return access->secret_file ? add_secret(client, access->secret_file, err) : 0;
@@ -90,34 +103,28 @@ struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int
         return NULL;
     }
     client->timeout_ms = timeout_ms;
-    pthread_mutex_init(&client->lock, NULL);
+    sfs_lines_init(&client->tracker_lines, sfs_descriptor_shares().client / 2);
+    sfs_lines_init(&client->block_lines, sfs_descriptor_shares().client / 2);
     if (configure(client, access, err) == 0)
         return client;
     sfs_http_client_free(client);
     return NULL;
 }
 
-static void free_line(struct line *line)
-{
-    curl_easy_cleanup(line->easy);
-    (void)curl_multi_cleanup(line->multi);
-    free(line);
-}
-
 void sfs_http_client_free(struct sfs_http_client *client)
 {
     if (!client)
         return;
-    struct line *line, *following;
-    LL_FOREACH_SAFE (client->idle, line, following)
-        free_line(line);
+    sfs_lines_destroy(&client->tracker_lines);
+    sfs_lines_destroy(&client->block_lines);
+    sfs_resolver_free(client->resolver);
     curl_slist_free_all(client->headers);
     curl_global_cleanup();
     free(client->ca_file);
     free(client);
 }
 
-static long status_of(const struct line *line)
+static long status_of(const struct sfs_line *line)
 {
     long status = 0;
     (void)curl_easy_getinfo(line->easy, CURLINFO_RESPONSE_CODE, &status);
@@ -165,56 +172,55 @@ static size_t on_header_line(char *bytes, size_t size, size_t count, void *conte
     return line.length;
 }
 
-static struct line *new_line(const struct sfs_http_client *client, struct sfs_error *err)
+/* libcurl knows IP addresses, and names under "localhost", without asking a resolver. */
+static bool needs_resolving(const char *host)
 {
-    struct line *line = sfs_calloc(1, sizeof *line, err);
-    if (!line)
-        return NULL;
-    CURL *easy = line->easy = curl_easy_init();
-    line->multi = curl_multi_init();
-    if (!easy || !line->multi ||
-        curl_multi_setopt(line->multi, CURLMOPT_MAXCONNECTS, (long)CONNECTIONS_PER_LINE) ||
-        curl_easy_setopt(easy, CURLOPT_PROXY, "") || curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
-        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
-        curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER) ||
-        curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
-        curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, line->error) ||
-        curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes) ||
-        curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header_line) ||
-        (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
-                             curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)))) {
-        sfs_error_set(err, ENOMEM, "cannot set up a libcurl handle");
-        free_line(line);
-        return NULL;
-    }
-    return line;
+    struct in6_addr ignored;
+    return inet_pton(AF_INET, host, &ignored) != 1 && inet_pton(AF_INET6, host, &ignored) != 1 &&
+           strcasecmp(strrchr(host, '.') ?: "", ".localhost") != 0;
 }
 
-static struct line *take_idle_line(struct sfs_http_client *client)
+static int find_directions(const struct sfs_http_client *client, struct exchange *exchange,
+                           struct sfs_error *err)
 {
-    SFS_LOCKED(&client->lock);
-    struct line *line = client->idle;
-    if (line) {
-        client->idle = line->next;
-        client->idle_count--;
-    }
-    return line;
+    const struct sfs_endpoint *endpoint = &exchange->endpoint;
+    struct directions *directions = &exchange->directions;
+    struct sfs_ip_addresses addresses;
+    if (!needs_resolving(endpoint->host))
+        return 0;
+    SFS_TRY(sfs_resolve(client->resolver, endpoint->host, &exchange->wait, &addresses, err));
+    directions->fingerprint = addresses.fingerprint;
+    char alias[128], entry[sizeof alias + sizeof addresses.list + 16];
+    (void)snprintf(alias, sizeof alias, "%.80s.%016" PRIx64 ".invalid:%.5s", endpoint->host,
+                   addresses.fingerprint, endpoint->port);
+    (void)snprintf(entry, sizeof entry, "::%s", alias);
+    directions->alias = curl_slist_append(NULL, entry);
+    (void)snprintf(entry, sizeof entry, "+%s:%s", alias, addresses.list);
+    directions->addresses_of_alias = curl_slist_append(NULL, entry);
+    return directions->alias && directions->addresses_of_alias ? 0 : SFS_FAIL_MEMORY(err);
 }
 
-static bool keep_line(struct sfs_http_client *client, struct line *line)
+static void free_directions(struct exchange *exchange)
 {
-    SFS_LOCKED(&client->lock);
-    if (client->idle_count == MOST_IDLE_LINES)
-        return false;
-    LL_PREPEND(client->idle, line);
-    client->idle_count++;
-    return true;
+    curl_slist_free_all(exchange->directions.alias);
+    curl_slist_free_all(exchange->directions.addresses_of_alias);
+}
+
+static bool is_pointless(const struct sfs_http_client *client, const struct exchange *exchange)
+{
+    const struct sfs_post *post = exchange->post;
+    struct sfs_ip_addresses now;
+    struct sfs_error ignored;
+    return (post->is_pointless && post->is_pointless(post->context)) ||
+           (exchange->directions.alias &&
+            sfs_resolve(client->resolver, exchange->endpoint.host, &exchange->wait, &now,
+                        &ignored) == 0 &&
+            now.fingerprint != exchange->directions.fingerprint);
 }
 
 static int run_transfer(const struct sfs_http_client *client, struct exchange *exchange,
                         CURLcode *outcome, struct sfs_error *err)
 {
-    const struct sfs_post *post = exchange->post;
     CURLM *multi = exchange->line->multi;
     for (int running = 1, events = 1;;) {
         CURLMcode code = curl_multi_perform(multi, &running);
@@ -224,7 +230,7 @@ static int run_transfer(const struct sfs_http_client *client, struct exchange *e
             exchange->wait.deadline_ms = sfs_now_ms() + client->timeout_ms;
         exchange->progressed = false;
         SFS_TRY(sfs_wait_check(&exchange->wait, "an answer", err));
-        if (!events && post->is_pointless && post->is_pointless(post->context))
+        if (!events && is_pointless(client, exchange))
             return SFS_FAIL(err, EIO, "it has fallen silent or moved");
         if (code != CURLM_OK ||
             (code = curl_multi_poll(multi, NULL, 0, SFS_WAIT_SLICE_MS, &events)))
@@ -265,26 +271,43 @@ static int interpret(const struct exchange *exchange, CURLcode outcome, struct s
     return -1;
 }
 
-static int post_on(const struct sfs_http_client *client, struct line *line,
-                   const struct sfs_post *post, struct sfs_error *err)
+/* Whether libcurl took every option. */
+static bool set_options(const struct sfs_http_client *client, struct exchange *exchange)
 {
-    struct exchange exchange = {
-        .post = post, .line = line, .wait = *post->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
+    const struct sfs_post *post = exchange->post;
+    CURL *easy = exchange->line->easy;
     char url[512];
     (void)snprintf(url, sizeof url, "%s://%s%s", client->uses_tls ? "https" : "http", post->address,
                    post->path);
+    return !(curl_easy_setopt(easy, CURLOPT_URL, url) ||
+             curl_easy_setopt(easy, CURLOPT_CONNECT_TO, exchange->directions.alias) ||
+             curl_easy_setopt(easy, CURLOPT_RESOLVE, exchange->directions.addresses_of_alias) ||
+             curl_easy_setopt(easy, CURLOPT_PROXY, "") ||
+             curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+             curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
+             curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER) ||
+             curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
+             curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)post->body.length) ||
+             curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post->body.bytes) ||
+             curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes) ||
+             curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange) ||
+             curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header_line) ||
+             curl_easy_setopt(easy, CURLOPT_HEADERDATA, &exchange->refusal) ||
+             (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
+                                  curl_easy_setopt(easy, CURLOPT_CAPATH, NULL))));
+}
+
+static int post_on_line(const struct sfs_http_client *client, struct exchange *exchange,
+                        struct sfs_error *err)
+{
+    struct sfs_line *line = exchange->line;
     line->error[0] = '\0';
-    if (curl_easy_setopt(line->easy, CURLOPT_URL, url) ||
-        curl_easy_setopt(line->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)post->body.length) ||
-        curl_easy_setopt(line->easy, CURLOPT_POSTFIELDS, post->body.bytes) ||
-        curl_easy_setopt(line->easy, CURLOPT_WRITEDATA, &exchange) ||
-        curl_easy_setopt(line->easy, CURLOPT_HEADERDATA, &exchange.refusal) ||
-        curl_multi_add_handle(line->multi, line->easy))
-        return SFS_FAIL_MEMORY(err);
+    if (!set_options(client, exchange) || curl_multi_add_handle(line->multi, line->easy))
+        return SFS_FAIL(err, ENOMEM, "cannot set up a libcurl request");
     CURLcode outcome = CURLE_OK;
-    int result = run_transfer(client, &exchange, &outcome, err);
+    int result = run_transfer(client, exchange, &outcome, err);
     if (result == 0)
-        result = interpret(&exchange, outcome, err);
+        result = interpret(exchange, outcome, err);
     (void)curl_multi_remove_handle(line->multi, line->easy);
     return result;
 }
@@ -294,11 +317,15 @@ int sfs_http_post(struct sfs_http_client *client, const struct sfs_post *post,
 {
     if (post->wait->before_waiting)
         post->wait->before_waiting();
-    struct line *line = take_idle_line(client) ?: new_line(client, err);
-    if (!line)
+    SFS_AUTO(free_directions)
+    struct exchange exchange = {
+        .post = post, .wait = *post->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
+    SFS_TRY(sfs_address_parse(post->address, &exchange.endpoint, err));
+    SFS_TRY(find_directions(client, &exchange, err));
+    struct sfs_lines *lines = post->is_for_tracker ? &client->tracker_lines : &client->block_lines;
+    if (!(exchange.line = sfs_line_take(lines, &exchange.wait, client->timeout_ms, err)))
         return -1;
-    int result = post_on(client, line, post, err);
-    if (!keep_line(client, line))
-        free_line(line);
+    int result = post_on_line(client, &exchange, err);
+    sfs_line_return(lines, exchange.line, result == 0);
     return result;
 }

@@ -8,6 +8,8 @@ struct sfs_http_client;
 struct sfs_post {
     const char *address, *path;
     struct sfs_slice body;
+    /* The tracker has connections of its own, which stalled reads of blocks cannot use up. */
+    bool is_for_tracker;
     /* Gets the body of a successful reply as it arrives. */
     int (*receive)(void *context, struct sfs_slice bytes, struct sfs_error *err);
     /* Asked now and then while nothing arrives. May be NULL. */

@@ -57,6 +57,7 @@ static int call_tracker(struct sfs_tracker *tracker, struct sfs_slice request,
                         .longest = LONGEST_TRACKER_REPLY};
     struct sfs_post post = {.address = call.remote->tracker_address,
                             .path = call.remote->tracker_path,
+                            .is_for_tracker = true,
                             .receive = gather,
                             .wait = wait};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};

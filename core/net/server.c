@@ -1,5 +1,6 @@
 #include "net/server.h"
 
+#include "base/descriptors.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/pool.h"
@@ -9,20 +10,20 @@
 #include <microhttpd.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #define BINARY_TYPE "application/octet-stream"
 #define SEND_BUFFER (256 * SFS_KIB)
 #define SMALL_SEND_BUFFER (16 * SFS_KIB)
 #define MOST_BODY_BYTES (2 * SFS_LONGEST_TRACKER_BODY) /* of all requests together */
-enum { MOST_CONNECTIONS = 8192, IDLE_SECONDS = 120 };
+enum { MOST_CONNECTIONS = 8192, MOST_EVENT_THREADS = 64, IDLE_SECONDS = 120 };
 
 struct sfs_server {
     struct sfs_server_options options;
     struct MHD_Daemon *daemon;
     struct sfs_buffer secret, certificate, key;
     struct sfs_claim claim; /* for send buffers */
-    atomic_size_t sending, body_bytes;
+    atomic_size_t sending, body_bytes, connections;
+    size_t most_connections;
     pthread_mutex_t lock; /* guards `tracker_threads` */
     struct sfs_pool
         *tracker_threads; /* NULL with a thread for each connection, and when stopping */
@@ -83,9 +84,13 @@ static struct MHD_Response *with_field(struct MHD_Response *response, const char
     return NULL;
 }
 
-static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
-                               struct MHD_Response *response, const char *field, const char *value)
+static enum MHD_Result respond(const struct sfs_server *server, struct MHD_Connection *connection,
+                               unsigned status, struct MHD_Response *response, const char *field,
+                               const char *value)
 {
+    /* Near the limit, connections that only wait to be reused would keep new peers out. */
+    if (server->connections > server->most_connections * 3 / 4)
+        response = with_field(response, MHD_HTTP_HEADER_CONNECTION, "close");
     if (!(response = with_field(response, field, value)))
         return MHD_NO;
     enum MHD_Result result = MHD_queue_response(connection, status, response);
@@ -118,7 +123,7 @@ static enum MHD_Result refuse(struct sfs_server *server, struct MHD_Connection *
         response = with_field(response, SFS_FIELD_PIECE, number);
     if (kind->status == MHD_HTTP_UNAUTHORIZED)
         response = with_field(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
-    return respond(connection, kind->status, response, MHD_HTTP_HEADER_CONTENT_TYPE,
+    return respond(server, connection, kind->status, response, MHD_HTTP_HEADER_CONTENT_TYPE,
                    "text/plain; charset=utf-8");
 }
 
@@ -244,7 +249,8 @@ static enum MHD_Result answer_tracker(struct sfs_server *server, struct MHD_Conn
         return refuse(server, connection, &call->failure, NULL);
     struct MHD_Response *response = response_of(&call->reply);
     sfs_buffer_free(&call->reply);
-    return respond(connection, MHD_HTTP_OK, response, MHD_HTTP_HEADER_CONTENT_TYPE, BINARY_TYPE);
+    return respond(server, connection, MHD_HTTP_OK, response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                   BINARY_TYPE);
 }
 
 static int answer_post(const struct sfs_server_options *server, const char *path,
@@ -287,11 +293,11 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
     if (answer.moved_to[0]) {
         sfs_buffer_printf(&body, "%s://%s%s%c", server->key.length ? "https" : "http",
                           answer.moved_to, request->target, '\0');
-        return respond(connection, MHD_HTTP_TEMPORARY_REDIRECT,
+        return respond(server, connection, MHD_HTTP_TEMPORARY_REDIRECT,
                        body.failed ? NULL : response_of(&(struct sfs_buffer){0}),
                        MHD_HTTP_HEADER_LOCATION, body.bytes);
     }
-    return respond(connection, MHD_HTTP_OK,
+    return respond(server, connection, MHD_HTTP_OK,
                    answer.stream ? streaming_response(server, answer.stream) : response_of(&body),
                    MHD_HTTP_HEADER_CONTENT_TYPE, type);
 }
@@ -368,6 +374,18 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     free(request);
 }
 
+static void count_connection(void *context, struct MHD_Connection *connection, void **state,
+                             enum MHD_ConnectionNotificationCode event)
+{
+    (void)connection;
+    (void)state;
+    struct sfs_server *server = context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        server->connections++;
+    else
+        server->connections--;
+}
+
 static int read_pem(const char *path, struct sfs_buffer *out, struct sfs_error *err)
 {
     SFS_TRY(sfs_read_file(AT_FDCWD, path, SFS_MIB, out, err));
@@ -385,13 +403,18 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
     else if (!listener->is_loopback)
         return SFS_FAIL(err, EINVAL,
                         "listening beyond loopback needs a secret; give --secret-file");
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot read the limit on open files");
+    size_t descriptors = sfs_descriptor_shares().server;
+    /* More threads than cores, since a handler can wait for the disk. Each takes two descriptors.
+     */
+    size_t event_threads =
+        server->options.thread_per_connection
+            ? 0
+            : MIN(MIN(2 * sfs_core_count() + 4, MOST_EVENT_THREADS), descriptors / 8);
+    server->most_connections = MIN(descriptors - 2 * event_threads, MOST_CONNECTIONS);
 
     struct MHD_OptionItem items[8] = {
         {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)MIN(files.rlim_cur / 3, MOST_CONNECTIONS), NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)server->most_connections, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL}};
     struct MHD_OptionItem *item = items + 3;
     unsigned flags = MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_ITC;
@@ -402,9 +425,9 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
         /* No call may queue, since those that run may be waiting for it. */
         if (!(server->tracker_threads = sfs_pool_new(MOST_CONNECTIONS, err)))
             return -1;
-        /* More threads than cores, since a handler can wait for the disk. */
-        *item++ = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE,
-                                          MIN(2 * sfs_core_count() + 4, 64), NULL};
+        if (event_threads > 1)
+            *item++ =
+                (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE, (intptr_t)event_threads, NULL};
     }
     if (access->tls_cert) {
         SFS_TRY(read_pem(access->tls_cert, &server->certificate, err));
@@ -420,7 +443,8 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
     pthread_sigmask(SIG_SETMASK, &all, &before);
     server->daemon = MHD_start_daemon(
         flags, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, items, MHD_OPTION_URI_LOG_CALLBACK,
-        begin_request, server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server, MHD_OPTION_END);
+        begin_request, server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server,
+        MHD_OPTION_NOTIFY_CONNECTION, count_connection, server, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     (void)sfs_take_fd(&fd); /* libmicrohttpd may have closed it even if it failed */
     if (!server->daemon)

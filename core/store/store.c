@@ -1,12 +1,12 @@
 #include "store/store.h"
 
+#include "base/descriptors.h"
 #include "base/io.h"
 #include "store/blocks.h"
 #include "store/holdings.h"
 #include "store/recovery.h"
 
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 enum { MOST_DESCRIPTORS = 8192, LOCK_WAIT_MS = 2000 };
@@ -84,10 +84,8 @@ static int open_directories(struct sfs_store *store, struct sfs_error *err)
 
 static int open_store(struct sfs_store *store, struct sfs_error *err)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot read the limit on open files");
-    store->descriptors = sfs_cache_new(MIN(files.rlim_cur / 3, MOST_DESCRIPTORS), NULL, err);
+    store->descriptors =
+        sfs_cache_new(MIN(sfs_descriptor_shares().store, MOST_DESCRIPTORS), NULL, err);
     if (!store->descriptors || !(store->holdings = sfs_holdings_new(err)))
         return -1;
     SFS_TRY(open_directories(store, err));

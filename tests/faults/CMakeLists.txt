@@ -1,2 +1,5 @@
 add_library(faulty_disk MODULE faulty_disk.c)
 target_link_libraries(faulty_disk PRIVATE Threads::Threads)
+add_library(mock_resolver MODULE mock_resolver.c)
+target_link_libraries(mock_resolver PRIVATE ${CMAKE_DL_LIBS})
+add_library(unlucky_buffers MODULE unlucky_buffers.c)

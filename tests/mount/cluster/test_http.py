@@ -4,6 +4,7 @@ import errno
 import re
 
 import pytest
+from kit.certificates import make_certificate, tls_flags
 from kit.cluster import (
     HOST,
     KIB,
@@ -86,20 +87,6 @@ def test_listening_beyond_loopback_needs_a_secret(make_node):
     words = ["mount", node.mount, "--store", node.store, "--foreground", "--listen", "0.0.0.0:7300"]
     done = run("unshare", "--net", "shufflefs", *words, check=False)
     assert done.returncode != 0 and b"--secret-file" in done.stderr
-
-
-def make_certificate(folder, name, *options):
-    cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    words = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
-    run(*words, "-subj", f"/CN={name}", "-out", cert, "-keyout", key, *options)
-    return cert, key
-
-
-def tls_flags(folder, name, host, signer, trusted):
-    options = ["-CA", signer[0], "-CAkey", signer[1], "-addext", f"subjectAltName=IP:{host}"]
-    options += ["-addext", "basicConstraints=CA:FALSE"]
-    cert, key = make_certificate(folder, name, *options)
-    return "--tls-cert", cert, "--tls-key", key, "--tls-ca", trusted[0]
 
 
 @both_transfers

@@ -21,8 +21,8 @@ class Cluster:
         self.tracker_address = self.tracker_address or listen
         return self.make_node("--listen", listen, *joining, "--memory", "256M", *flags, **options)
 
-    def proxy(self, target):
-        self.proxies.append(Proxy(target))
+    def proxy(self, target, **options):
+        self.proxies.append(Proxy(target, **options))
         return self.proxies[-1]
 
     def add_behind_proxy(self, *flags):

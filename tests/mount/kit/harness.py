@@ -33,6 +33,13 @@ def shell(script, interpreter="bash", **options):
     return run(interpreter, "-c", script, **options)
 
 
+def preloading(name):
+    """The environment for a library of tests/faults. The loader would ignore a missing one."""
+    library = BUILD / f"lib{name}.so"
+    assert library.exists(), f"{library} has not been built"
+    return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def eventually(condition, timeout=15):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + timeout

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import socketserver
 import threading
 
 from kit.wire import READ, exchange
@@ -50,13 +51,18 @@ class Call(http.server.BaseHTTPRequestHandler):
 class Proxy(http.server.ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, target):
-        super().__init__(("127.0.0.1", 0), Call)
+    def __init__(self, target, at=("127.0.0.1", 0)):
+        super().__init__(at, Call)
         self.target = target
-        self.address = f"127.0.0.1:{self.server_port}"
+        self.address = f"{at[0]}:{self.server_port}"
         self.holding, self.released = threading.Event(), threading.Event()
         self.heal()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def server_bind(self):
+        """Unlike HTTPServer's, this asks no resolver for the name of the address."""
+        socketserver.TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def heal(self):
         self.rule = Call.relay
