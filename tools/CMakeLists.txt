@@ -1,6 +1,7 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(shufflefs ${cli_sources})
-target_link_libraries(shufflefs PRIVATE sfs_fs)
+pkg_check_modules(UNPACKING REQUIRED IMPORTED_TARGET libarchive zlib)
+target_link_libraries(shufflefs PRIVATE sfs_fs PkgConfig::UNPACKING)
 
 add_executable(gen bench/gen.c)
 

@@ -7,11 +7,11 @@ build=$(realpath -m "${SHUFFLEFS_BUILD:-$root/build}")
 build_packages=(
     gcc libc6-dev cmake ninja-build pkg-config fuse3 libfuse3-dev liblz4-dev libzstd-dev
     libxxhash-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev uthash-dev libcmocka-dev
-    libarchive-dev libprotobuf-c-dev protobuf-c-compiler
+    libarchive-dev zlib1g-dev libprotobuf-c-dev protobuf-c-compiler
 )
 test_packages=(
     python3-pytest python3-pytest-timeout python3-pytest-xdist python3-xxhash python3-lz4
-    rsync curl openssl jq iproute2 parallel gawk man-db zstd procps dpkg-dev file
+    rsync curl openssl jq iproute2 parallel gawk man-db zstd xz-utils bzip2 lz4 procps dpkg-dev file
 )
 
 # install_packages PACKAGE...: runs apt only if one is missing.

@@ -1,6 +1,7 @@
 #include "model/settings.h"
 
 #include "base/text.h"
+#include "model/field_list.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -33,6 +34,9 @@ static const struct key keys[] = {
     {KEY(delimiter, NULL, BYTE, "one byte, \\t or \\xHH; no line end or quote", NULL)},
     {KEY(escape, NULL, BYTE, "one byte or none; no line end", NULL)},
     {KEY(header, NULL, FLAG, "true or false", NULL)},
+    {KEY(skip, NULL, COUNT, "lines to leave out at the start of each map", NULL), 0, INT32_MAX},
+    {KEY(comment, NULL, FIELDS, "what starts a line to leave out, such as #", NULL)},
+    {KEY(null, NULL, FIELDS, "what stands for no value, joined by commas, such as NA,NULL", NULL)},
     {KEY(output_header, NULL, FLAG, "true or false", NULL)},
     {KEY(list_empty, NULL, FLAG, "true or false", "false")},
     {KEY(key, NULL, FIELDS, "field numbers or names, joined by commas; 0 is the record", "1")},
@@ -81,7 +85,8 @@ static bool is_given(const struct sfs_settings *settings, size_t offset)
 
 static void derive_defaults(struct sfs_settings *s)
 {
-    if (!is_given(s, offsetof(struct sfs_settings, delimiter)))
+    s->delimiter_given = is_given(s, offsetof(struct sfs_settings, delimiter));
+    if (!s->delimiter_given)
         s->delimiter = s->format == SFS_CSV ? ',' : '\t';
     if (!is_given(s, offsetof(struct sfs_settings, header)))
         s->header = s->format == SFS_CSV;
@@ -276,7 +281,7 @@ int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struc
             continue;
         if (key->type != BYTE || value.length > 1)
             value = sfs_trim(value);
-        if (value.length == 0)
+        if (value.length == 0 || (sfs_slice_is(name, "skip") && sfs_slice_is(value, "0")))
             restore_default(settings, key);
         else if (store(settings, key, value))
             settings->given |= UINT64_C(1) << (key - keys);
@@ -379,12 +384,56 @@ static bool mentions(const struct sfs_settings *settings, char byte)
            strchr(settings->combine, byte) || strchr(settings->partitioner, byte);
 }
 
+static bool orders_by_name_with_colon(const struct sfs_settings *settings)
+{
+    for (struct sfs_slice rest = sfs_slice_of(settings->order_by), item;
+         sfs_list_next(&rest, &item);) {
+        struct sfs_slice field = sfs_order_item_parse(item).field;
+        if (memchr(field.bytes, ':', field.length))
+            return true;
+    }
+    return false;
+}
+
+static bool has_repeats(const char *list)
+{
+    for (struct sfs_slice rest = sfs_slice_of(list), item; sfs_list_next(&rest, &item);)
+        for (struct sfs_slice later = rest, other; sfs_list_next(&later, &other);)
+            if (sfs_slice_equal(sfs_trim(item), sfs_trim(other)))
+                return true;
+    return false;
+}
+
+/* Whether a combined header may have to number a name. */
+static bool may_repeat_titles(const struct sfs_settings *settings)
+{
+    if (!settings->output_header || !sfs_settings_combine(settings) ||
+        strcmp(settings->combine, "first") == 0)
+        return false;
+    for (struct sfs_slice rest = sfs_slice_of(settings->key), name; sfs_list_next(&rest, &name);) {
+        name = sfs_trim(name);
+        struct sfs_slice start = {name.bytes, MIN(name.length, 4)};
+        if (is_word(name, "count") || is_word(start, "sum_") || is_word(start, "min_") ||
+            is_word(start, "max_"))
+            return true;
+    }
+    return has_repeats(settings->key) || has_repeats(settings->combine);
+}
+
 bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struct sfs_buffer *out)
 {
     print_keys(settings, true, out);
-    return settings->edition == SFS_FIRST_EDITION || settings->format != SFS_JSONL ||
+    if (settings->skip || settings->comment[0] || settings->null[0] ||
+        orders_by_name_with_colon(settings))
+        return false;
+    if (settings->edition == SFS_FIRST_EDITION)
+        return true;
+    if (mentions(settings, '"') || may_repeat_titles(settings))
+        return false;
+    /* Whatever compares JSON keys, or hashes them as Spark does, can meet a null. */
+    return settings->format != SFS_JSONL ||
            !(mentions(settings, '.') || sfs_settings_combine(settings) ||
-             strcmp(settings->partitioner, "spark") == 0);
+             settings->order != SFS_ORDER_NONE || strcmp(settings->partitioner, "spark") == 0);
 }
 
 int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_settings *wanted,

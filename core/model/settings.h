@@ -25,7 +25,7 @@ enum sfs_order {
 };
 
 /* A shuffle keeps the meaning that its settings had when it was made. The second edition has JSON
- * paths, tells a JSON null from the text "null", and reads more dialects of tsv and csv. */
+ * paths, tells a JSON null from the text "null", and reads blank lines as the header suggests. */
 enum sfs_edition { SFS_FIRST_EDITION = 1, SFS_SECOND_EDITION = 2 };
 
 /* Every field holds its effective value. Numbers are all 64 bits, so that one table fills them. */
@@ -34,11 +34,12 @@ struct sfs_settings {
     uint64_t edition;
     uint64_t partitions, maps /* 0: unset */, format, commit, order;
     uint64_t delimiter, escape /* 0: none */;
-    uint64_t bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
+    uint64_t skip, bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
+    bool delimiter_given; /* else each map may have its own */
     bool header, output_header, list_empty, map_side_combine;
     bool consolidate, spill, spill_compress, sync;
     char key[SFS_FIELD_LIST_SIZE], order_by[SFS_FIELD_LIST_SIZE], combine[SFS_FIELD_LIST_SIZE];
-    char partitioner[SFS_FIELD_LIST_SIZE];
+    char partitioner[SFS_FIELD_LIST_SIZE], null[SFS_FIELD_LIST_SIZE], comment[SFS_FIELD_LIST_SIZE];
     char writer[SFS_PLUGIN_NAME_SIZE], compress[SFS_PLUGIN_NAME_SIZE];
     struct sfs_buffer bounds; /* escaped, each followed by a newline */
     size_t bound_count;

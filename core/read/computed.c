@@ -118,11 +118,17 @@ static int start_work(struct work *work, struct sfs_error *err)
                                          .scratch_fd = work->result->file.dir_fd};
     struct sfs_encoder_options encoding = {
         .codec = &sfs_codec_none, .claim = &work->claim, .sink = store_frames, .context = work};
+    struct sfs_parser_options parsing = {.recipe = recipe,
+                                         .stream =
+                                             combined ? SFS_STREAM_COMBINED : SFS_STREAM_STORED,
+                                         .sink = sort_batch,
+                                         .context = work,
+                                         .claim = &work->claim,
+                                         .scratch_fd = sorting.scratch_fd};
     SFS_LOCKED(&work->lock);
     if (!(work->sorter = sfs_sorter_new(&sorting, err)) ||
         !(work->encoder = sfs_encoder_new(&encoding, err)) ||
-        !(work->parser = sfs_parser_new(recipe, combined ? SFS_STREAM_COMBINED : SFS_STREAM_STORED,
-                                        &work->claim, sort_batch, work, err)))
+        !(work->parser = sfs_parser_new(&parsing, err)))
         return -1;
     return combined ? 0 : sfs_parser_feed(work->parser, work->computation->input_header, err);
 }

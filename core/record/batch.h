@@ -25,8 +25,15 @@ struct sfs_batch {
     struct sfs_field *fields;       /* `columns` for each record, laid out as in sfs_recipe */
     struct sfs_slice *member_names; /* beside `fields`: the JSON name of a numbered field */
     bool has_escapes;               /* some values are NULL, and wait to be unescaped */
-    struct sfs_buffer unescaped, encoded_keys;
+    struct sfs_buffer unescaped, encoded_keys, trimmed_records;
 };
+
+/* Frees a working buffer that a long record has grown, since the budget does not count it. */
+static inline void sfs_release_if_large(struct sfs_buffer *buffer)
+{
+    if (buffer->capacity > 128 * SFS_KIB)
+        sfs_buffer_free(buffer);
+}
 
 static inline struct sfs_field *sfs_batch_fields(const struct sfs_batch *batch, size_t record)
 {

@@ -1,7 +1,7 @@
 #include "record/combiner.h"
 
 #include "base/text.h"
-#include "record/number.h"
+#include "record/wide.h"
 
 static int count_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
                      struct sfs_error *err)
@@ -23,7 +23,7 @@ struct sum {
         int64_t units; /* of 10^-places, for as long as they fit */
         struct sfs_wide *wide;
     };
-    uint8_t places;
+    uint16_t places;
     bool started, is_wide;
 };
 
@@ -38,7 +38,7 @@ static bool rescale(int64_t *units, unsigned from, unsigned to)
 static inline bool add_small(struct sum *sum, struct sfs_small term)
 {
     int64_t units = sum->units;
-    uint8_t places = MAX(sum->places, term.places);
+    uint16_t places = MAX(sum->places, term.places);
     if (sum->is_wide || !rescale(&units, sum->places, places) ||
         !rescale(&term.units, term.places, places) ||
         __builtin_add_overflow(units, term.units, &units))
@@ -53,10 +53,10 @@ static int parse_term(struct sfs_slice text, int most_digits, struct sfs_number 
                       struct sfs_error *err)
 {
     SFS_TRY(sfs_number_parse(text, term, err));
-    if (term->magnitude > most_digits || term->places > SFS_WIDE_DIGITS)
+    if (term->magnitude > most_digits || term->places > SFS_TERM_PLACES)
         return SFS_FAIL(err, EINVAL,
                         "'%.*s' is out of range: sums take %d digits before the point and %d after",
-                        SFS_EXCERPT(term->text), SFS_TERM_DIGITS, SFS_WIDE_DIGITS);
+                        SFS_EXCERPT(term->text), SFS_TERM_DIGITS, SFS_TERM_PLACES);
     return 0;
 }
 
@@ -64,20 +64,23 @@ static __attribute__((noinline)) int add_wide(struct sfs_fold *fold, struct sum 
                                               struct sfs_slice text, struct sfs_error *err)
 {
     struct sfs_number term;
-    SFS_TRY(parse_term(text, fold->printed ? SFS_WIDE_DIGITS : SFS_TERM_DIGITS, &term, err));
+    SFS_TRY(parse_term(text, fold->printed ? SFS_SUM_DIGITS : SFS_TERM_DIGITS, &term, err));
     if (term.absent)
         return 0;
-    if (!sum->is_wide) {
-        struct sfs_wide *wide = sfs_arena_alloc(fold->arena, sizeof *wide, err);
+    const struct sfs_wide *before = sum->is_wide ? sum->wide : NULL;
+    size_t size = sfs_wide_size_for(before, &term);
+    if (size > 0) {
+        struct sfs_wide *wide = sfs_arena_alloc(fold->arena, size, err);
         if (!wide)
             return -1;
-        *wide = (struct sfs_wide){0};
-        sfs_wide_add_small(wide, (struct sfs_small){sum->units, sum->places});
+        sfs_wide_widen(wide, before, &term);
+        if (!before)
+            sfs_wide_add_small(wide, (struct sfs_small){sum->units, (uint8_t)sum->places});
         sum->wide = wide;
         sum->is_wide = sum->started = true;
     }
     sfs_wide_add(sum->wide, &term);
-    sum->places = (uint8_t)MAX(sum->places, term.places);
+    sum->places = (uint16_t)MAX(sum->places, term.places);
     return 0;
 }
 
@@ -112,9 +115,9 @@ static void sum_print(const void *state, struct sfs_buffer *out)
 {
     const struct sum *sum = state;
     if (sum->is_wide)
-        sfs_wide_print(*sum->wide, sum->places, out);
+        sfs_wide_print(sum->wide, sum->places, out);
     else if (sum->started)
-        sfs_small_print((struct sfs_small){sum->units, sum->places}, out);
+        sfs_small_print((struct sfs_small){sum->units, (uint8_t)sum->places}, out);
 }
 
 static int sum_check(struct sfs_slice value, struct sfs_error *err)
@@ -227,6 +230,11 @@ static int plugin_add(struct sfs_fold *fold, void *state, const struct sfs_field
             return keep_text(fold, kept, (struct sfs_slice){out, (size_t)length}, err);
         room = (size_t)length;
     }
+}
+
+struct sfs_slice sfs_combiner_record(const void *state)
+{
+    return text_slice(state);
 }
 
 const struct sfs_combiner sfs_combiner_of_plugin = {

@@ -32,5 +32,8 @@ struct sfs_combiner {
 
 const struct sfs_combiner *sfs_combiner_find(struct sfs_slice name);
 
+/* The record that the state of a combiner of whole records holds. */
+struct sfs_slice sfs_combiner_record(const void *state);
+
 /* Calls the recipe's plugin_combiner. */
 extern const struct sfs_combiner sfs_combiner_of_plugin;

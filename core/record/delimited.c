@@ -1,5 +1,5 @@
 /* The formats tsv and csv. */
-#include "base/text.h"
+#include "record/irregular.h"
 #include "record/marks.h"
 #include "record/scanner.h"
 
@@ -8,28 +8,13 @@ static inline bool is_empty_line(const char *start, const char *newline)
     return newline == start || (newline == start + 1 && *start == '\r');
 }
 
-static inline bool fits(const struct sfs_scanner *scanner, const struct sfs_wanted *unfilled,
-                        uint32_t fields)
+static inline bool is_regular(const struct sfs_scanner *scanner, const struct sfs_wanted *unfilled,
+                              uint32_t fields, const char *start, const char *newline)
 {
-    return unfilled->position == SFS_NO_POSITION && fields <= scanner->max_fields;
-}
-
-static int fail_misfit(const struct sfs_scanner *scanner, const struct sfs_wanted *unfilled,
-                       uint32_t fields, uint64_t line, struct sfs_error *err)
-{
-    if (fields > scanner->max_fields) {
-        sfs_error_set(err, EINVAL,
-                      "the record has %u fields and the header %u; check delimiter, remove any "
-                      "title above the header, or set header=false",
-                      fields, scanner->max_fields);
-    } else {
-        const struct sfs_column *column = &scanner->recipe->columns[unfilled->column];
-        sfs_error_set(
-            err, EINVAL,
-            "field %.*s, which %s names, is missing: the record has %u; check %s and delimiter",
-            SFS_EXCERPT(column->spelled), column->setting, fields, column->setting);
-    }
-    return sfs_fail_at(scanner->recipe, line, err);
+    if (unfilled->position != SFS_NO_POSITION || fields > scanner->most_fields)
+        return false;
+    return fields > 1 ? fields >= scanner->least_fields
+                      : scanner->least_fields <= 1 && !is_empty_line(start, newline);
 }
 
 static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
@@ -56,9 +41,15 @@ static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, stru
             value.length -= value.length > 0 && mark[-1] == '\r';
             wanted = sfs_fill_columns(wanted, fields, value, value);
         }
-        if (!is_empty_line(record, mark)) {
-            if (!fits(scanner, wanted, position))
-                return fail_misfit(scanner, wanted, position, line, err);
+        int kept = 1;
+        if (__builtin_expect(!is_regular(scanner, wanted, position, record, mark), false)) {
+            batch->count = count;
+            scanner->line = line;
+            kept = sfs_judge_irregular(scanner, sfs_slice_between(record, mark + 1), wanted,
+                                       position, err);
+            SFS_TRY(kept);
+        }
+        if (kept) {
             batch->records[count] = sfs_slice_between(record, mark + 1);
             batch->lines[count++] = line;
             fields += columns;
@@ -72,6 +63,25 @@ static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, stru
     batch->count = count;
     scanner->line = line;
     return record - data.bytes;
+}
+
+int sfs_fail_open_quote(struct sfs_error *err)
+{
+    return SFS_FAIL(err, EINVAL,
+                    "a quote is not closed; set escape=\\ if quotes are escaped with backslashes, "
+                    "or format=tsv if they mean nothing");
+}
+
+int sfs_fail_after_quote(char follower, struct sfs_error *err)
+{
+    if (follower == ':')
+        return SFS_FAIL(
+            err, EINVAL,
+            "':' follows a closing quote; check delimiter, or use format=jsonl if this is JSON");
+    return SFS_FAIL(err, EINVAL,
+                    "'%c' follows a closing quote; check delimiter, or set escape=\\ if quotes are "
+                    "escaped with backslashes",
+                    follower);
 }
 
 enum outcome { NEEDS_MORE, FOUND, INVALID };
@@ -121,16 +131,13 @@ SFS_MARKS_INLINE enum outcome scan_csv_field(struct csv *csv, const char *start,
         return NEEDS_MORE;
     field->source = sfs_slice_between(start, mark);
     if (closing && mark != closing + 1) {
-        sfs_error_set(err, EINVAL,
-                      "'%c' follows a closing quote; check delimiter, or set escape=\\ if quotes "
-                      "are escaped with backslashes",
-                      closing[1]);
+        (void)sfs_fail_after_quote(closing[1], err);
         return INVALID;
     }
     if (*mark == '\r' && mark[1] != '\n') {
         sfs_error_set(err, EINVAL,
-                      "a CR stands outside quotes with no LF after it; format=csv needs LF or "
-                      "CRLF line ends (tr '\\r' '\\n' makes them)");
+                      "a CR stands outside quotes with no LF after it, though the first line "
+                      "ends with LF; quote the value, or make it a line end (tr '\\r' '\\n')");
         return INVALID;
     }
     if (!closing)
@@ -142,8 +149,12 @@ SFS_MARKS_INLINE enum outcome scan_csv_field(struct csv *csv, const char *start,
 static int add_csv_record(struct sfs_scanner *scanner, struct sfs_slice record,
                           const struct sfs_wanted *wanted, uint32_t fields, struct sfs_error *err)
 {
-    if (!fits(scanner, wanted, fields))
-        return fail_misfit(scanner, wanted, fields, scanner->line, err);
+    const char *newline = record.bytes + record.length - 1;
+    if (__builtin_expect(!is_regular(scanner, wanted, fields, record.bytes, newline), false)) {
+        int kept = sfs_judge_irregular(scanner, record, wanted, fields, err);
+        if (kept <= 0)
+            return kept;
+    }
     struct sfs_batch *batch = &scanner->batch;
     batch->records[batch->count] = record;
     batch->lines[batch->count++] = scanner->line;
@@ -178,9 +189,8 @@ static ssize_t scan_csv(struct sfs_scanner *scanner, struct sfs_slice data, stru
             position++;
             continue;
         }
-        if (!is_empty_line(record, ending))
-            SFS_TRY(add_csv_record(scanner, sfs_slice_between(record, ending + 1), wanted, position,
-                                   err));
+        SFS_TRY(
+            add_csv_record(scanner, sfs_slice_between(record, ending + 1), wanted, position, err));
         scanner->line = ++csv.line;
         record = ending + 1;
         position = 1;

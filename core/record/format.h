@@ -26,6 +26,10 @@ struct sfs_format {
 extern const struct sfs_format sfs_format_tsv, sfs_format_csv, sfs_format_jsonl, sfs_format_pairs,
     sfs_format_framed;
 
+/* The ways in which quoting goes wrong. Both return -1. */
+int sfs_fail_open_quote(struct sfs_error *err);
+int sfs_fail_after_quote(char follower, struct sfs_error *err);
+
 static inline const struct sfs_format *sfs_format_of(uint64_t id)
 {
     static const struct sfs_format *const formats[] = {[SFS_TSV] = &sfs_format_tsv,

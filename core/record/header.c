@@ -2,37 +2,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "record/dialect.h"
 #include "record/scanner.h"
-
-#include <locale.h>
-#include <wchar.h>
-#include <wctype.h>
-
-static locale_t utf8;
-
-static void load_locale(void)
-{
-    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-}
-
-/* A hash of a name in lower case, without outer spaces. Bytes that are not UTF-8 stay apart. */
-static uint64_t fold_name(struct sfs_slice name)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_locale);
-    locale_t before = uselocale(utf8);
-    uint64_t hash = 0;
-    for (name = sfs_trim(name); name.length > 0;) {
-        mbstate_t state = {0};
-        wchar_t letter;
-        size_t length = mbrtowc(&letter, name.bytes, name.length, &state);
-        bool valid = length > 0 && length <= name.length;
-        hash = sfs_mix(hash ^ (valid ? towlower((wint_t)letter) : ~(uint64_t)(uint8_t)*name.bytes));
-        name = sfs_slice_after(name, valid ? length : 1);
-    }
-    uselocale(before);
-    return hash;
-}
+#include "record/utf8.h"
 
 /* A scanner whose one record has every field of the line. */
 static struct sfs_scanner *split_line(const struct sfs_recipe *recipe, struct sfs_slice line,
@@ -55,46 +27,38 @@ static struct sfs_scanner *split_line(const struct sfs_recipe *recipe, struct sf
     return sfs_scanner_scan(scanner, line, err) < 0 ? NULL : SFS_TAKE(scanner);
 }
 
-static int check_delimiter(const struct sfs_recipe *recipe, const struct sfs_batch *batch,
-                           struct sfs_error *err)
+static int fail_without(const struct sfs_column *column, struct sfs_slice line,
+                        struct sfs_error *err)
 {
-    struct sfs_slice line = sfs_line_content(batch->records[0]);
-    if (recipe->settings.format != SFS_CSV)
-        return 0;
-    if (line.length == 5 && memcmp(line.bytes, "sep=", 4) == 0)
-        return SFS_FAIL(err, EINVAL,
-                        "'%.*s' is a spreadsheet's hint, not a header; remove it (tail -n +2) and "
-                        "set delimiter=%c",
-                        SFS_EXCERPT(line), line.bytes[4]);
-    if (batch->columns > 1 || line.bytes[0] == '"')
-        return 0;
-    static const char *const others[][2] = {{";", ";"}, {"\t", "\\t"}, {"|", "|"}, {",", ","}};
-    for (size_t i = 0; i < SFS_COUNT(others); i++)
-        if (memchr(line.bytes, others[i][0][0], line.length))
-            return SFS_FAIL(err, EINVAL, "the header is split by '%s'; set delimiter=%s",
-                            others[i][1], others[i][1]);
-    return 0;
+    const char *advice =
+        "check that setting and delimiter; a name with a comma goes in double quotes";
+    if (!sfs_is_utf8(line))
+        advice = "it is not UTF-8, so name its encoding with shufflefs put --encoding";
+    else if (!column->by_name)
+        advice =
+            "check that setting and delimiter, and set skip if there are lines above the header";
+    return SFS_FAIL(err, EINVAL, "the header '%.*s' has no field '%.*s', which %s names; %s",
+                    SFS_EXCERPT(line), SFS_EXCERPT(column->spelled), column->setting, advice);
 }
 
 static int find_column(const struct sfs_column *column, const struct sfs_batch *batch,
-                       uint32_t *position, struct sfs_error *err)
+                       struct sfs_header *header, uint32_t *position, struct sfs_error *err)
 {
     *position = column->number;
-    uint64_t wanted = fold_name(column->spelled);
+    /* In tsv, a header's name may have the quotes too. */
+    uint64_t name = sfs_fold_name(column->name), spelled = sfs_fold_name(column->spelled);
     for (uint32_t i = 0; column->by_name && i < batch->columns; i++) {
-        if (fold_name(batch->fields[i].value) != wanted)
+        uint64_t found = sfs_fold_name(batch->fields[i].value);
+        if (found != name && found != spelled)
             continue;
-        if (*position)
+        header->repeats_name = *position > 0;
+        if (header->repeats_name)
             return SFS_FAIL(err, EINVAL, "the header names '%.*s' twice; give %s a field number",
                             SFS_EXCERPT(column->spelled), column->setting);
         *position = i + 1;
     }
-    struct sfs_slice line = sfs_line_content(batch->records[0]);
     if (column->by_name ? *position == 0 : *position > batch->columns)
-        return SFS_FAIL(err, EINVAL,
-                        "the header '%.*s' has no field '%.*s'; check %s and delimiter, and that "
-                        "the header is the first line",
-                        SFS_EXCERPT(line), SFS_EXCERPT(column->spelled), column->setting);
+        return fail_without(column, sfs_line_content(batch->records[0]), err);
     return 0;
 }
 
@@ -102,11 +66,11 @@ static int describe(const struct sfs_recipe *recipe, const struct sfs_batch *bat
                     struct sfs_header *header, struct sfs_error *err)
 {
     *header = (struct sfs_header){.field_count = (uint32_t)batch->columns};
-    SFS_TRY(check_delimiter(recipe, batch, err));
     for (size_t i = 0; i < batch->columns; i++)
-        header->fingerprint = sfs_mix(header->fingerprint ^ fold_name(batch->fields[i].value)) | 1;
+        header->fingerprint =
+            sfs_mix(header->fingerprint ^ sfs_fold_name(batch->fields[i].value)) | 1;
     for (size_t i = 0; i < recipe->column_count; i++)
-        SFS_TRY(find_column(&recipe->columns[i], batch, &header->positions[i], err));
+        SFS_TRY(find_column(&recipe->columns[i], batch, header, &header->positions[i], err));
     return 0;
 }
 
@@ -117,21 +81,38 @@ int sfs_header_parse(const struct sfs_recipe *recipe, struct sfs_slice line,
     return scanner ? describe(recipe, &scanner->batch, header, err) : -1;
 }
 
-static void put_title(const struct sfs_settings *settings, const char *title,
+/* The names that a combined partition's header has so far, folded. */
+struct titles {
+    uint64_t *taken;
+    size_t count;
+};
+
+static bool take_title(struct titles *titles, struct sfs_slice name)
+{
+    uint64_t folded = sfs_fold_name(name);
+    for (size_t i = 0; i < titles->count; i++)
+        if (titles->taken[i] == folded)
+            return false;
+    titles->taken[titles->count++] = folded;
+    return true;
+}
+
+/* A name that is taken gets a number. One that is not keeps its source, if it has one. */
+static void put_title(const struct sfs_recipe *recipe, struct titles *titles, struct sfs_field name,
                       struct sfs_buffer *out)
 {
-    bool quoted = settings->format == SFS_CSV &&
-                  (strchr(title, '"') || strchr(title, (int)settings->delimiter));
-    char escape = (char)(settings->escape ?: '"');
-    if (quoted)
-        sfs_buffer_put(out, '"');
-    for (; *title; title++) {
-        if (quoted && (*title == '"' || *title == escape))
-            sfs_buffer_put(out, escape);
-        sfs_buffer_put(out, *title);
+    SFS_AUTO_BUFFER struct sfs_buffer title = {0};
+    sfs_buffer_add(&title, name.value);
+    unsigned number = 1;
+    while (!title.failed && !take_title(titles, sfs_buffer_slice(&title))) {
+        title.length = name.value.length;
+        sfs_buffer_printf(&title, "_%u", ++number);
     }
-    if (quoted)
-        sfs_buffer_put(out, '"');
+    out->failed |= title.failed;
+    if (number == 1 && name.source.bytes)
+        sfs_buffer_add(out, name.source);
+    else
+        sfs_dialect_put_value(recipe, sfs_buffer_slice(&title), out);
 }
 
 int sfs_header_for_output(const struct sfs_recipe *recipe, struct sfs_slice line,
@@ -148,13 +129,23 @@ int sfs_header_for_output(const struct sfs_recipe *recipe, struct sfs_slice line
     if (!scanner || describe(recipe, &scanner->batch, &header, err) < 0)
         return -1;
     size_t count = recipe->key_count + recipe->aggregate_count;
+    const struct sfs_field *names = scanner->batch.fields;
+    SFS_AUTO_FREE uint64_t *taken = sfs_calloc(count + header.field_count, sizeof *taken, err);
+    if (!taken)
+        return -1;
+    struct titles titles = {taken, 0};
     for (size_t i = 0; i < count; i++) {
         uint32_t position = header.positions[i];
-        if (i >= recipe->key_count)
-            put_title(&recipe->settings, recipe->columns[i].title, out);
-        else
-            sfs_buffer_add(out, position ? scanner->batch.fields[position - 1].source
-                                         : sfs_line_content(line));
+        if (i >= recipe->key_count) {
+            put_title(recipe, &titles, (struct sfs_field){sfs_slice_of(recipe->columns[i].title)},
+                      out);
+        } else if (position > 0) {
+            put_title(recipe, &titles, names[position - 1], out);
+        } else {
+            sfs_buffer_add(out, sfs_line_content(line));
+            for (; titles.count < header.field_count; titles.count++)
+                taken[titles.count] = sfs_fold_name(names[titles.count].value);
+        }
         sfs_buffer_put(out, (char)(i + 1 < count ? recipe->settings.delimiter : '\n'));
     }
     return sfs_buffer_check(out, err);

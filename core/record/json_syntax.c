@@ -62,13 +62,20 @@ static bool skip_digits(const char **at)
     return *at > start;
 }
 
+static bool skip_word(const char **at, const char *word)
+{
+    for (; *word && **at == *word; word++)
+        ++*at;
+    return !*word;
+}
+
 static bool skip_number(const char **at)
 {
     *at += **at == '-';
     if (**at == '0')
         ++*at;
     else if (!skip_digits(at))
-        return false;
+        return skip_word(at, "Infinity");
     if (**at == '.' && (++*at, !skip_digits(at)))
         return false;
     if (**at != 'e' && **at != 'E')
@@ -76,13 +83,6 @@ static bool skip_number(const char **at)
     ++*at;
     *at += **at == '+' || **at == '-';
     return skip_digits(at);
-}
-
-static bool skip_word(const char **at, const char *word)
-{
-    for (; *word && **at == *word; word++)
-        ++*at;
-    return !*word;
 }
 
 static bool skip_scalar(const char **at, const char *end)
@@ -97,6 +97,8 @@ static bool skip_scalar(const char **at, const char *end)
         return skip_word(at, "false");
     case 'n':
         return skip_word(at, "null");
+    case 'N':
+        return skip_word(at, "NaN");
     default:
         return skip_number(at);
     }

@@ -1,29 +1,12 @@
 /* The format jsonl. A numbered field is that member of an object, or that element of an array. */
+#include "record/json_path.h"
 #include "record/json_syntax.h"
 #include "record/scanner.h"
 
-/* An escape takes at most six bytes for each that it stands for. */
-enum { LONGEST_SPELLING = 6 * SFS_FIELD_LIST_SIZE };
-
 static const struct sfs_field json_null = {{"null", 4}, {"null", 4}};
 
-static void fill_named(struct sfs_scanner *scanner, struct sfs_slice name, bool has_escapes,
-                       struct sfs_field field)
-{
-    char unescaped[LONGEST_SPELLING];
-    if (has_escapes && name.length <= sizeof unescaped)
-        name = (struct sfs_slice){unescaped, sfs_json_unescape(name, unescaped)};
-    else
-        name = (struct sfs_slice){name.bytes + 1, name.length - 2};
-    for (uint64_t bits = scanner->named_columns; bits; bits &= bits - 1) {
-        int column = __builtin_ctzll(bits);
-        if (sfs_slice_equal(scanner->recipe->columns[column].spelled, name))
-            sfs_batch_fields(&scanner->batch, scanner->batch.count)[column] = field;
-    }
-}
-
-static bool scan_field(struct sfs_batch *batch, const char **at, const char *end,
-                       struct sfs_field *field)
+static inline bool scan_field(struct sfs_batch *batch, const char **at, const char *end,
+                              struct sfs_field *field)
 {
     const char *start = *at;
     bool is_string = *start == '"', has_escapes = false;
@@ -36,6 +19,41 @@ static bool scan_field(struct sfs_batch *batch, const char **at, const char *end
     return true;
 }
 
+/* A member with a path's whole name goes before the path, wherever it stands in the record. */
+static __attribute__((noinline)) void fill_paths(struct sfs_scanner *scanner, uint64_t columns,
+                                                 struct sfs_slice name, struct sfs_slice value,
+                                                 const char *end)
+{
+    struct sfs_batch *batch = &scanner->batch;
+    for (; columns; columns &= columns - 1) {
+        int column = __builtin_ctzll(columns);
+        struct sfs_slice path = scanner->recipe->columns[column].name;
+        if (!sfs_path_enters(path, name))
+            continue;
+        const char *found =
+            sfs_json_find_path(value, end, sfs_slice_after(path, name.length + 1)).bytes;
+        if (found && scan_field(batch, &found, end, sfs_batch_fields(batch, batch->count) + column))
+            scanner->seen_columns |= UINT64_C(1) << column;
+    }
+}
+
+/* *filled has a bit for each column that this record has had a member for. */
+static void fill_named(struct sfs_scanner *scanner, struct sfs_slice name, bool has_escapes,
+                       struct sfs_field field, const char *end, uint64_t *filled)
+{
+    char room[SFS_LONGEST_JSON_NAME];
+    name = sfs_json_name(name, has_escapes, room);
+    for (uint64_t bits = scanner->named_columns; bits; bits &= bits - 1) {
+        int column = __builtin_ctzll(bits);
+        if (sfs_slice_equal(scanner->recipe->columns[column].name, name)) {
+            sfs_batch_fields(&scanner->batch, scanner->batch.count)[column] = field;
+            *filled |= bits & -bits;
+        }
+    }
+    if (scanner->path_columns)
+        fill_paths(scanner, scanner->path_columns & ~*filled, name, field.source, end);
+}
+
 /* *at is at the bracket that opens the record. */
 static bool scan_members(struct sfs_scanner *scanner, const char **at, const char *end)
 {
@@ -43,6 +61,7 @@ static bool scan_members(struct sfs_scanner *scanner, const char **at, const cha
     size_t first_field = batch->count * batch->columns;
     char closer = **at == '{' ? '}' : ']';
     const struct sfs_wanted *wanted = scanner->wanted;
+    uint64_t filled = 0;
     *at = sfs_json_skip_space(*at + 1);
     for (uint32_t position = 1; position > 1 || **at != closer; position++) {
         struct sfs_slice name = {*at, 0};
@@ -59,10 +78,11 @@ static bool scan_members(struct sfs_scanner *scanner, const char **at, const cha
         if (!scan_field(batch, at, end, &field))
             return false;
         if (name.length > 0 && scanner->named_columns)
-            fill_named(scanner, name, name_has_escapes, field);
+            fill_named(scanner, name, name_has_escapes, field, end, &filled);
         for (; wanted->position == position; wanted++) {
             batch->fields[first_field + wanted->column] = field;
             batch->member_names[first_field + wanted->column] = name;
+            filled |= UINT64_C(1) << wanted->column;
         }
         if (*(*at = sfs_json_skip_space(*at)) == closer)
             break;
@@ -70,6 +90,7 @@ static bool scan_members(struct sfs_scanner *scanner, const char **at, const cha
             return false;
         *at = sfs_json_skip_space(*at + 1);
     }
+    scanner->seen_columns |= filled;
     ++*at;
     return true;
 }
@@ -89,12 +110,13 @@ static int scan_line(struct sfs_scanner *scanner, struct sfs_slice line, const c
     if (!has_members && (scanner->named_columns || scanner->wanted->position != SFS_NO_POSITION))
         return SFS_FAIL(err, EINVAL,
                         "the line is not a JSON object, so it has no key; format=jsonl needs one "
-                        "object on each line (jq -c '.[]' makes that of an array)");
+                        "object on each line (jq -c '.[]' makes that of an array; comment or skip "
+                        "leaves out other lines)");
     if (!(has_members ? scan_members(scanner, &at, end) : sfs_json_skip_value(&at, end)) ||
         *(at = sfs_json_skip_space(at)) != '\n')
         return SFS_FAIL(err, EINVAL,
                         "invalid JSON at byte %td; format=jsonl needs one whole value on each "
-                        "line (jq -c makes that)",
+                        "line, with no comma after it or its last item (jq -c makes that)",
                         at - line.bytes + 1);
     batch->records[batch->count] = line;
     batch->lines[batch->count++] = scanner->line;
@@ -131,13 +153,24 @@ static void put_member(struct sfs_buffer *out, char before, struct sfs_slice nam
     sfs_buffer_add(out, value.length ? value : json_null.source);
 }
 
+/* A numbered member brings its own name, which another field of the result may have too. */
+static bool is_taken(const struct sfs_recipe *recipe, const struct sfs_slice *names, size_t column)
+{
+    for (size_t i = 0; i < recipe->key_count + recipe->aggregate_count; i++)
+        if (i != column && (sfs_slice_is(names[column], recipe->columns[i].json_title) ||
+                            (i < column && sfs_slice_equal(names[column], names[i]))))
+            return true;
+    return false;
+}
+
 static void put_label(const struct sfs_recipe *recipe, const struct sfs_batch *batch, size_t record,
                       struct sfs_buffer *out)
 {
+    const struct sfs_slice *names = batch->member_names + record * batch->columns;
     for (size_t i = 0; i < recipe->key_count; i++) {
-        struct sfs_slice name = batch->member_names[record * batch->columns + i];
+        bool keeps_name = names[i].length > 0 && !is_taken(recipe, names, i);
         put_member(out, i == 0 ? '{' : ',',
-                   name.length ? name : sfs_slice_of(recipe->columns[i].json_title),
+                   keeps_name ? names[i] : sfs_slice_of(recipe->columns[i].json_title),
                    sfs_batch_fields(batch, record)[i].source);
     }
 }

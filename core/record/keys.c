@@ -19,25 +19,57 @@ int sfs_fail_in_field(const struct sfs_recipe *recipe, size_t column, uint64_t l
     return sfs_fail_at(recipe, line, err);
 }
 
+/* A null's key is its text, `null`. The string "null" stays apart by a NUL after it, and so must
+ * every string that is "null" and NULs. */
+static inline bool needs_padding(const struct sfs_field *field)
+{
+    if (field->value.length < 4 || memcmp(field->value.bytes, "null", 4) != 0)
+        return false;
+    for (size_t i = 4; i < field->value.length; i++)
+        if (field->value.bytes[i])
+            return false;
+    return field->source.bytes[0] == '"';
+}
+
+static bool any_needs_padding(const struct sfs_recipe *recipe, const struct sfs_batch *batch)
+{
+    for (size_t column = 0; column < recipe->key_count; column++)
+        for (size_t i = 0; i < batch->count; i++)
+            if (needs_padding(sfs_batch_fields(batch, i) + column))
+                return true;
+    return false;
+}
+
 /* NUL becomes 00 ff and the end 00 00, so that a shorter field sorts first whatever follows. */
-static void encode_bytes(struct sfs_slice value, struct sfs_buffer *out)
+static void encode_bytes(struct sfs_slice value, bool padded, struct sfs_buffer *out)
 {
     for (struct sfs_slice piece; sfs_split(&value, '\0', &piece);) {
         sfs_buffer_add(out, piece);
-        sfs_buffer_append(out, value.bytes ? "\0\xff" : "\0\0", 2);
+        sfs_buffer_append(out, value.bytes || padded ? "\0\xff" : "\0\0", 2);
     }
+    if (padded)
+        sfs_buffer_append(out, "\0\0", 2);
 }
 
-static int encode_field(const struct sfs_column *column, struct sfs_slice value,
-                        struct sfs_buffer *out, struct sfs_error *err)
+static int parse_number(const struct sfs_recipe *recipe, struct sfs_slice value,
+                        struct sfs_number *number, struct sfs_error *err)
 {
+    if (recipe->null_count > 0 && sfs_is_null_marker(recipe, value))
+        value.length = 0;
+    return sfs_number_parse(value, number, err);
+}
+
+static int encode_field(const struct sfs_recipe *recipe, size_t index, struct sfs_slice value,
+                        bool padded, struct sfs_buffer *out, struct sfs_error *err)
+{
+    const struct sfs_column *column = &recipe->columns[index];
     size_t start = out->length;
     if (column->numeric) {
         struct sfs_number number;
-        SFS_TRY(sfs_number_parse(value, &number, err));
+        SFS_TRY(parse_number(recipe, value, &number, err));
         sfs_number_encode(&number, out);
     } else {
-        encode_bytes(value, out);
+        encode_bytes(value, padded, out);
     }
     for (size_t i = start; column->descending && i < out->length; i++)
         out->bytes[i] = (char)~out->bytes[i];
@@ -58,24 +90,47 @@ int sfs_key_encode(const struct sfs_recipe *recipe, const struct sfs_field *fiel
         sfs_buffer_add(out, fields[0].value);
     else
         for (size_t i = 0; i < count; i++)
-            SFS_TRY(encode_field(&recipe->columns[i], fields[i].value, out, err));
+            SFS_TRY(encode_field(recipe, i, fields[i].value, false, out, err));
     return sfs_buffer_check(out, err);
 }
 
 static int encode_columns(const struct sfs_recipe *recipe, struct sfs_batch *batch, size_t record,
-                          size_t first, size_t count, struct sfs_error *err)
+                          size_t first, size_t count, bool pads, struct sfs_error *err)
 {
     const struct sfs_field *fields = sfs_batch_fields(batch, record);
     for (size_t i = first; i < first + count; i++)
-        if (encode_field(&recipe->columns[i], fields[i].value, &batch->encoded_keys, err) < 0)
+        if (encode_field(recipe, i, fields[i].value, pads && needs_padding(&fields[i]),
+                         &batch->encoded_keys, err) < 0)
             return sfs_fail_in_field(recipe, i, batch->lines[record], err);
+    return 0;
+}
+
+static int encode_record(const struct sfs_recipe *recipe, enum sfs_key_use use,
+                         struct sfs_batch *batch, size_t record, bool pads, struct sfs_error *err)
+{
+    const struct sfs_field *fields = sfs_batch_fields(batch, record);
+    struct sfs_buffer *out = &batch->encoded_keys;
+    if (pads && is_plain(recipe, use)) {
+        sfs_buffer_add(out, fields->value);
+        sfs_buffer_append(out, "", needs_padding(fields));
+        return 0;
+    }
+    SFS_TRY(encode_columns(recipe, batch, record, 0, recipe->key_count, pads, err));
+    if (use == SFS_KEY_ORDER)
+        SFS_TRY(encode_columns(recipe, batch, record, recipe->key_count + recipe->aggregate_count,
+                               recipe->order_count, false, err));
+    if (use == SFS_KEY_GROUP && recipe->columns[0].numeric)
+        for (size_t i = 0; i < recipe->key_count; i++)
+            encode_bytes(fields[i].value, pads && needs_padding(&fields[i]), out);
     return 0;
 }
 
 int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct sfs_batch *batch,
                    struct sfs_error *err)
 {
-    if (is_plain(recipe, use)) {
+    bool pads = use != SFS_KEY_RANGE && sfs_recipe_has_json_null(recipe) &&
+                any_needs_padding(recipe, batch);
+    if (is_plain(recipe, use) && !pads) {
         for (size_t i = 0; i < batch->count; i++)
             batch->keys[i] = sfs_batch_fields(batch, i)->value;
         return 0;
@@ -84,13 +139,7 @@ int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct
     out->length = 0;
     for (size_t i = 0; i < batch->count; i++) {
         size_t start = out->length;
-        SFS_TRY(encode_columns(recipe, batch, i, 0, recipe->key_count, err));
-        if (use == SFS_KEY_ORDER)
-            SFS_TRY(encode_columns(recipe, batch, i, recipe->key_count + recipe->aggregate_count,
-                                   recipe->order_count, err));
-        if (use == SFS_KEY_GROUP && recipe->columns[0].numeric)
-            for (size_t field = 0; field < recipe->key_count; field++)
-                encode_bytes(sfs_batch_fields(batch, i)[field].value, out);
+        SFS_TRY(encode_record(recipe, use, batch, i, pads, err));
         batch->keys[i].length = out->length - start;
     }
     SFS_TRY(sfs_buffer_check(out, err));
@@ -108,7 +157,7 @@ static int check_value(const struct sfs_recipe *recipe, size_t column, struct sf
     if (sfs_small_parse(value, &small))
         return 0;
     if (recipe->columns[column].numeric)
-        return sfs_number_parse(value, &number, err);
+        return parse_number(recipe, value, &number, err);
     return recipe->combiners[column - recipe->key_count]->check(value, err);
 }
 

@@ -2,8 +2,7 @@
 
 #include "base/text.h"
 
-enum { LARGEST_MAGNITUDE = 32000, LIMB_DIGITS = 18 };
-#define LIMB_BASE INT64_C(1000000000000000000)
+enum { LARGEST_MAGNITUDE = 32000 };
 
 static const char *skip_digits(const char *at, const char *end)
 {
@@ -29,6 +28,20 @@ static bool parse_exponent(const char *at, const char *end, int64_t *exponent)
     return true;
 }
 
+static int fail_no_number(struct sfs_slice text, struct sfs_error *err)
+{
+    bool has_digits = false;
+    for (size_t i = 0; i < text.length; i++)
+        has_digits |= text.bytes[i] >= '0' && text.bytes[i] <= '9';
+    if (has_digits)
+        return SFS_FAIL(err, EINVAL,
+                        "'%.*s' is not a number; write it as -1234.5 or 1.2e3, with no decimal "
+                        "comma, thousands separator or unit, or list it in the setting null",
+                        SFS_EXCERPT(text));
+    return SFS_FAIL(err, EINVAL, "'%.*s' is not a number; if it means no value, set null=%.*s",
+                    SFS_EXCERPT(text), SFS_EXCERPT(text));
+}
+
 int sfs_number_parse(struct sfs_slice text, struct sfs_number *number, struct sfs_error *err)
 {
     text = sfs_trim(text);
@@ -43,9 +56,7 @@ int sfs_number_parse(struct sfs_slice text, struct sfs_number *number, struct sf
     const char *last = has_point ? skip_digits(point + 1, end) : point;
     int64_t exponent;
     if (last - first == has_point || !parse_exponent(last, end, &exponent))
-        return SFS_FAIL(err, EINVAL,
-                        "'%.*s' is not a number; write it as -1234.5 or 1.2e3, or leave it empty",
-                        SFS_EXCERPT(text));
+        return fail_no_number(text, err);
 
     int64_t places = MAX(last - point - has_point - exponent, 0);
     while (first < last && (*first == '0' || *first == '.'))
@@ -123,61 +134,4 @@ void sfs_small_print(struct sfs_small small, struct sfs_buffer *out)
     if (small.units < 0)
         *--at = '-';
     sfs_buffer_add(out, sfs_slice_between(at, text + sizeof text));
-}
-
-static void add_digit(struct sfs_wide *sum, int64_t digit, int power)
-{
-    int place = power + SFS_WIDE_DIGITS;
-    for (int i = place % LIMB_DIGITS; i > 0; i--)
-        digit *= 10;
-    sum->limbs[place / LIMB_DIGITS] += digit;
-}
-
-static void carry_over(struct sfs_wide *sum)
-{
-    for (int i = 0; i + 1 < SFS_WIDE_LIMBS; i++) {
-        sum->limbs[i + 1] += sum->limbs[i] / LIMB_BASE;
-        sum->limbs[i] %= LIMB_BASE;
-    }
-}
-
-void sfs_wide_add(struct sfs_wide *sum, const struct sfs_number *number)
-{
-    struct sfs_slice digits = number->digits;
-    for (int power = number->magnitude - 1; digits.length > 0; power--)
-        add_digit(sum, (int64_t)sign_of(number) * next_digit(&digits), power);
-    carry_over(sum);
-}
-
-void sfs_wide_add_small(struct sfs_wide *sum, struct sfs_small small)
-{
-    for (int power = -small.places; small.units != 0; power++, small.units /= 10)
-        add_digit(sum, small.units % 10, power);
-    carry_over(sum);
-}
-
-void sfs_wide_print(struct sfs_wide sum, unsigned places, struct sfs_buffer *out)
-{
-    int top = SFS_WIDE_LIMBS - 1;
-    while (top > 0 && sum.limbs[top] == 0)
-        top--;
-    bool negative = sum.limbs[top] < 0;
-    char digits[2 * SFS_WIDE_DIGITS], *at = digits + sizeof digits;
-    bool borrowed = false;
-    for (int i = 0; i < SFS_WIDE_LIMBS; i++) {
-        int64_t limb = (negative ? -sum.limbs[i] : sum.limbs[i]) - borrowed;
-        borrowed = limb < 0;
-        limb += borrowed ? LIMB_BASE : 0;
-        for (int digit = 0; digit < LIMB_DIGITS; digit++, limb /= 10)
-            *--at = (char)('0' + limb % 10);
-    }
-    const char *point = digits + SFS_WIDE_DIGITS;
-    while (at + 1 < point && *at == '0')
-        at++;
-    if (negative)
-        sfs_buffer_put(out, '-');
-    sfs_buffer_add(out, sfs_slice_between(at, point));
-    if (places > 0)
-        sfs_buffer_put(out, '.');
-    sfs_buffer_append(out, point, places);
 }

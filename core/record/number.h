@@ -50,15 +50,3 @@ static inline bool sfs_small_parse(struct sfs_slice text, struct sfs_small *smal
 }
 
 void sfs_small_print(struct sfs_small small, struct sfs_buffer *out);
-
-/* A sum with 54 digits on each side of the point. Terms have at most 38 before it, so no number
- * of them that a shuffle can hold overflows, in whatever order they are added. */
-enum { SFS_WIDE_LIMBS = 6, SFS_WIDE_DIGITS = 54, SFS_TERM_DIGITS = 38 };
-struct sfs_wide {
-    int64_t limbs[SFS_WIDE_LIMBS]; /* base 10^18, least significant first, each with its sign */
-};
-
-/* The number must have at most SFS_WIDE_DIGITS on each side of its point. */
-void sfs_wide_add(struct sfs_wide *sum, const struct sfs_number *number);
-void sfs_wide_add_small(struct sfs_wide *sum, struct sfs_small small);
-void sfs_wide_print(struct sfs_wide sum, unsigned places, struct sfs_buffer *out);

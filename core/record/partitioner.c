@@ -63,15 +63,25 @@ int32_t sfs_spark_hash(struct sfs_slice text, int32_t seed)
     return (int32_t)(hash ^ hash >> 16);
 }
 
+static bool is_null(const struct sfs_recipe *recipe, const struct sfs_field *field)
+{
+    return (sfs_recipe_has_json_null(recipe) && sfs_slice_is(field->source, "null")) ||
+           (recipe->null_count > 0 && sfs_is_null_marker(recipe, field->value));
+}
+
+/* Spark leaves the hash as it is for a null. */
 static int assign_as_spark(const struct sfs_recipe *recipe, struct sfs_batch *batch,
                            struct sfs_error *err)
 {
     (void)err;
     int32_t partitions = (int32_t)recipe->settings.partitions;
+    bool has_nulls = sfs_recipe_has_json_null(recipe) || recipe->null_count > 0;
     for (size_t i = 0; i < batch->count; i++) {
+        const struct sfs_field *fields = sfs_batch_fields(batch, i);
         int32_t hash = 42;
         for (size_t field = 0; field < recipe->key_count; field++)
-            hash = sfs_spark_hash(sfs_batch_fields(batch, i)[field].value, hash);
+            if (!has_nulls || !is_null(recipe, &fields[field]))
+                hash = sfs_spark_hash(fields[field].value, hash);
         batch->partitions[i] = (uint32_t)((hash % partitions + partitions) % partitions);
     }
     return 0;

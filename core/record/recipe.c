@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "codec/codec.h"
+#include "model/field_list.h"
 #include "model/plugins.h"
 #include "record/combiner.h"
 #include "record/format.h"
@@ -10,21 +11,55 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <strings.h>
 
-static int set_title(struct sfs_column *column, const char *prefix, struct sfs_error *err)
+/* Leaves *name for the recipe to free. */
+static int copy_name(struct sfs_slice spelled, bool unquotes, struct sfs_slice *name,
+                     struct sfs_error *err)
 {
-    struct sfs_slice field = column->spelled.bytes ? column->spelled : sfs_slice_of("");
-    if (!prefix[0] && sfs_slice_is(field, "0"))
-        field = sfs_slice_of("record");
-    if (asprintf(&column->title, "%s%s%.*s", prefix, prefix[0] && field.length ? "_" : "",
-                 (int)field.length, field.bytes) < 0) {
+    SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+    if (unquotes)
+        sfs_name_unquote(spelled, &text);
+    else
+        sfs_buffer_add(&text, spelled);
+    SFS_TRY(sfs_buffer_check(&text, err));
+    *name = (struct sfs_slice){sfs_slice_copy(sfs_buffer_slice(&text), err), text.length};
+    return name->bytes ? 0 : -1;
+}
+
+static bool is_json_title_taken(const struct sfs_recipe *recipe, const struct sfs_column *column)
+{
+    for (const struct sfs_column *earlier = recipe->columns; earlier < column; earlier++)
+        if (strcmp(earlier->json_title, column->json_title) == 0)
+            return true;
+    return false;
+}
+
+static int set_json_title(struct sfs_column *column, unsigned number, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer title = {0};
+    sfs_buffer_printf(&title, number > 1 ? "%s_%u" : "%s", column->title, number);
+    sfs_buffer_put(&title, '\0');
+    SFS_TRY(sfs_buffer_check(&title, err));
+    json_auto_t *text = sfs_json_text(title.bytes);
+    free(column->json_title);
+    column->json_title = json_dumps(text, JSON_ENCODE_ANY);
+    return column->json_title ? 0 : SFS_FAIL_MEMORY(err);
+}
+
+static int set_title(const struct sfs_recipe *recipe, struct sfs_column *column, const char *prefix,
+                     struct sfs_error *err)
+{
+    const char *field =
+        !prefix[0] && sfs_slice_is(column->spelled, "0") ? "record" : column->name.bytes;
+    if (asprintf(&column->title, "%s%s%s", prefix, prefix[0] && column->spelled.bytes ? "_" : "",
+                 field) < 0) {
         column->title = NULL;
         return SFS_FAIL_MEMORY(err);
     }
-    json_t *text = sfs_json_text(column->title);
-    column->json_title = json_dumps(text, JSON_ENCODE_ANY);
-    json_decref(text);
-    return column->json_title ? 0 : SFS_FAIL_MEMORY(err);
+    for (unsigned number = 1; number == 1 || is_json_title_taken(recipe, column); number++)
+        SFS_TRY(set_json_title(column, number, err));
+    return 0;
 }
 
 /* `spelled` is NULL for an aggregate that reads no field. */
@@ -46,7 +81,11 @@ static struct sfs_column *add_column(struct sfs_recipe *recipe, const char *sett
         *column = (struct sfs_column){.setting = setting,
                                       .spelled = spelled,
                                       .by_name = by_name && spelled.bytes,
-                                      .number = (uint32_t)number};
+                                      .number = by_name ? 0 : (uint32_t)number};
+        bool is_new = recipe->settings.edition > SFS_FIRST_EDITION;
+        if (copy_name(spelled, is_new, &column->name, err) < 0)
+            return NULL;
+        column->may_be_path = is_new && memchr(column->name.bytes, '.', column->name.length);
         return column;
     }
     return NULL;
@@ -55,7 +94,7 @@ static struct sfs_column *add_column(struct sfs_recipe *recipe, const char *sett
 static int compile_key(struct sfs_recipe *recipe, const struct sfs_settings *settings,
                        struct sfs_error *err)
 {
-    for (struct sfs_slice rest = sfs_slice_of(settings->key), item; sfs_split(&rest, ',', &item);) {
+    for (struct sfs_slice rest = sfs_slice_of(settings->key), item; sfs_list_next(&rest, &item);) {
         struct sfs_column *column = add_column(recipe, "key", &recipe->key_count, item, err);
         if (!column)
             return -1;
@@ -63,7 +102,7 @@ static int compile_key(struct sfs_recipe *recipe, const struct sfs_settings *set
             settings->order == SFS_ORDER_NUMERIC || settings->order == SFS_ORDER_NUMERIC_DESC;
         column->descending =
             settings->order == SFS_ORDER_KEY_DESC || settings->order == SFS_ORDER_NUMERIC_DESC;
-        SFS_TRY(set_title(column, "", err));
+        SFS_TRY(set_title(recipe, column, "", err));
     }
     return 0;
 }
@@ -82,7 +121,7 @@ static int compile_combine(struct sfs_recipe *recipe, const struct sfs_settings 
         recipe->combiners[recipe->combiner_count++] = combiner;
         return 0;
     }
-    while (sfs_split(&rest, ',', &field)) {
+    while (sfs_list_next(&rest, &field)) {
         (void)sfs_split(&field, ':', &name);
         combiner = sfs_combiner_find(sfs_trim(name));
         if (!combiner || combiner->input != (field.bytes ? SFS_READS_FIELD : SFS_READS_NOTHING))
@@ -95,31 +134,68 @@ static int compile_combine(struct sfs_recipe *recipe, const struct sfs_settings 
         if (!column)
             return -1;
         recipe->combiners[recipe->combiner_count++] = combiner;
-        SFS_TRY(set_title(column, combiner->name, err));
+        SFS_TRY(set_title(recipe, column, combiner->name, err));
     }
     return 0;
+}
+
+/* A name may hold a colon, but these words after one are options gone wrong. */
+static bool ends_like_option(struct sfs_slice field)
+{
+    static const char *const words[] = {"asc",     "ascending", "desc",   "descending",
+                                        "reverse", "num",       "numeric"};
+    field = sfs_trim(field);
+    const char *colon = memrchr(field.bytes, ':', field.length);
+    size_t length = colon ? (size_t)(field.bytes + field.length - colon - 1) : 0;
+    for (size_t i = 0; colon && i < SFS_COUNT(words); i++)
+        if (length == strlen(words[i]) && strncasecmp(colon + 1, words[i], length) == 0)
+            return true;
+    return false;
+}
+
+static int fail_order_by(const struct sfs_settings *settings, struct sfs_error *err)
+{
+    return SFS_FAIL(err, EINVAL, "order_by=%s: expected F[:numeric][:desc],...",
+                    settings->order_by);
 }
 
 static int compile_order_by(struct sfs_recipe *recipe, const struct sfs_settings *settings,
                             struct sfs_error *err)
 {
-    struct sfs_slice rest = sfs_slice_of(settings->order_by), options, word = {0};
-    while (settings->order_by[0] && sfs_split(&rest, ',', &options)) {
-        (void)sfs_split(&options, ':', &word);
-        struct sfs_column *column = add_column(recipe, "order_by", &recipe->order_count, word, err);
+    struct sfs_slice rest = sfs_slice_of(settings->order_by), spelled;
+    while (settings->order_by[0] && sfs_list_next(&rest, &spelled)) {
+        struct sfs_order_item item = sfs_order_item_parse(spelled);
+        if (ends_like_option(item.field))
+            return fail_order_by(settings, err);
+        struct sfs_column *column =
+            add_column(recipe, "order_by", &recipe->order_count, item.field, err);
         if (!column)
             return -1;
-        while (sfs_split(&options, ':', &word)) {
-            if (sfs_slice_is(sfs_trim(word), "numeric"))
-                column->numeric = true;
-            else if (sfs_slice_is(sfs_trim(word), "desc"))
-                column->descending = true;
-            else
-                return SFS_FAIL(err, EINVAL, "order_by=%s: expected F[:numeric][:desc],...",
-                                settings->order_by);
-        }
+        column->numeric = item.numeric;
+        column->descending = item.descending;
     }
     return 0;
+}
+
+static int compile_null(struct sfs_recipe *recipe, const struct sfs_settings *settings,
+                        struct sfs_error *err)
+{
+    struct sfs_slice rest = sfs_slice_of(settings->null), marker;
+    while (settings->null[0] && sfs_list_next(&rest, &marker)) {
+        if (recipe->null_count == SFS_MAX_FIELDS)
+            return SFS_FAIL(err, EINVAL, "null: at most %d markers", SFS_MAX_FIELDS);
+        SFS_TRY(
+            copy_name(sfs_trim(marker), true, &recipe->null_markers[recipe->null_count++], err));
+    }
+    return 0;
+}
+
+bool sfs_is_null_marker(const struct sfs_recipe *recipe, struct sfs_slice value)
+{
+    for (size_t i = 0; i < recipe->null_count; i++)
+        if (sfs_slice_equal(sfs_trim(value), recipe->null_markers[i]))
+            return true;
+    return false;
 }
 
 static int compile_partitioner(struct sfs_recipe *recipe, const struct sfs_settings *settings,
@@ -149,13 +225,18 @@ static int compile_values(struct sfs_recipe *recipe, const struct sfs_settings *
     SFS_TRY(compile_key(recipe, settings, err));
     SFS_TRY(compile_combine(recipe, settings, err));
     SFS_TRY(compile_order_by(recipe, settings, err));
+    SFS_TRY(compile_null(recipe, settings, err));
     return compile_partitioner(recipe, settings, err);
 }
 
 static int check_column(const struct sfs_settings *settings, const struct sfs_column *column,
                         struct sfs_error *err)
 {
-    if (column->by_name && settings->format != SFS_JSONL && !settings->header)
+    bool lacks_names = settings->format != SFS_JSONL && !settings->header;
+    if (column->by_name && lacks_names && strcmp(column->setting, "order_by") == 0 &&
+        memchr(column->name.bytes, ':', column->name.length))
+        return fail_order_by(settings, err);
+    if (column->by_name && lacks_names)
         return SFS_FAIL(err, EINVAL,
                         "%s: the field name '%.*s' needs header=true or format=jsonl; or give its "
                         "number",
@@ -172,6 +253,8 @@ static const char *format_conflict(const struct sfs_recipe *recipe)
         return "header=true needs format=tsv or csv";
     if (s->delimiter != '\t' && !sfs_settings_delimited(s))
         return "delimiter needs format=tsv or csv";
+    if ((s->skip || s->comment[0]) && !recipe->format->text)
+        return "skip and comment need format=tsv, csv or jsonl";
     if (s->escape && s->format != SFS_CSV)
         return "escape needs format=csv";
     if (s->escape && s->escape == s->delimiter)
@@ -273,9 +356,12 @@ void sfs_recipe_release(struct sfs_recipe *recipe)
     if (!recipe || --recipe->references > 0)
         return;
     for (size_t i = 0; i < recipe->column_count; i++) {
+        free((void *)recipe->columns[i].name.bytes);
         free(recipe->columns[i].title);
         free(recipe->columns[i].json_title);
     }
+    for (size_t i = 0; i < recipe->null_count; i++)
+        free((void *)recipe->null_markers[i].bytes);
     sfs_settings_free(&recipe->settings);
     sfs_buffer_free(&recipe->bound_bytes);
     free(recipe->bounds);

@@ -14,7 +14,8 @@ enum { SFS_MAX_COLUMNS = 3 * SFS_MAX_FIELDS + 1 };
 struct sfs_column {
     const char *setting;      /* which one mentions it */
     struct sfs_slice spelled; /* as it does; NULL if unused */
-    bool by_name;
+    struct sfs_slice name;    /* without its quotes; the recipe owns it */
+    bool by_name, may_be_path;
     uint32_t number; /* 0 is the whole record */
     bool numeric, descending;
     char *title;      /* its name in a combined record's header */
@@ -35,6 +36,9 @@ struct sfs_recipe {
     const struct sfs_combiner *combiners[SFS_MAX_FIELDS];
     size_t combiner_count;
     const struct shufflefs_combiner *plugin_combiner;
+
+    struct sfs_slice null_markers[SFS_MAX_FIELDS]; /* the recipe owns them */
+    size_t null_count;
 
     const struct sfs_partitioner *partitioner;
     const struct shufflefs_partitioner *plugin_partitioner;
@@ -57,6 +61,15 @@ int sfs_recipe_check_values(const struct sfs_settings *settings, struct sfs_erro
 /* Fails with EINVAL, saying that no record of the shuffle has this key field. */
 int sfs_recipe_refuse_absent_key(const struct sfs_recipe *recipe, size_t key_index,
                                  struct sfs_error *err);
+
+/* Whether the setting `null` lists this value, outer spaces aside. */
+bool sfs_is_null_marker(const struct sfs_recipe *recipe, struct sfs_slice value);
+
+/* Whether JSON's null is one thing and the text "null" another. */
+static inline bool sfs_recipe_has_json_null(const struct sfs_recipe *recipe)
+{
+    return recipe->settings.format == SFS_JSONL && recipe->settings.edition > SFS_FIRST_EDITION;
+}
 
 /* Whether a partition is more than its blocks one after another. */
 static inline bool sfs_recipe_computes(const struct sfs_recipe *recipe)

@@ -1,8 +1,27 @@
+/* Keys taken from some of a shuffle's input, and the range bounds that split them evenly. The same
+ * records in the same order always give the same bounds. Not thread-safe. */
 #pragma once
 
-#include "model/settings.h"
+#include "record/parser.h"
 
-/* Sets the range partitioner, and bounds that split the files' keys evenly. It reads evenly
- * spaced pieces of large files, and the same files always give the same bounds. */
-int sfs_sample_bounds(struct sfs_settings *settings, char *const *paths, size_t path_count,
-                      struct sfs_error *err);
+struct sfs_sample;
+
+/* The settings must be those of a range partitioning that has no bounds yet. */
+struct sfs_sample *sfs_sample_new(const struct sfs_settings *settings, struct sfs_error *err);
+void sfs_sample_free(struct sfs_sample *sample);
+SFS_DEFINE_SCOPED(sfs_sample, sfs_sample_free)
+#define SFS_AUTO_SAMPLE SFS_AUTO(sfs_sample_free_scoped)
+
+/* A parser that adds about one record in `one_in` to the sample. Use one at a time. */
+struct sfs_parser *sfs_sample_parser(struct sfs_sample *sample, enum sfs_stream stream,
+                                     uint64_t one_in, struct sfs_error *err);
+
+size_t sfs_sample_count(const struct sfs_sample *sample);
+/* Forgets all but the first `count` keys. */
+void sfs_sample_truncate(struct sfs_sample *sample, size_t count);
+/* Drops keys evenly, those to come as well, if there are more than is worth keeping. */
+void sfs_sample_thin(struct sfs_sample *sample);
+
+/* Adds the bounds to the settings. */
+int sfs_sample_choose_bounds(struct sfs_sample *sample, struct sfs_settings *settings,
+                             struct sfs_error *err);

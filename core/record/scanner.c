@@ -12,8 +12,8 @@ struct sfs_scanner *sfs_scanner_new(const struct sfs_recipe *recipe, size_t colu
         return NULL;
     scanner->recipe = recipe;
     scanner->batch_limit = batch_limit;
-    scanner->max_record = UINT32_MAX;
-    scanner->max_fields = UINT32_MAX;
+    scanner->max_record = scanner->max_key = UINT32_MAX;
+    scanner->most_fields = UINT32_MAX;
     scanner->line = 1;
     struct sfs_batch *batch = &scanner->batch;
     batch->columns = columns;
@@ -31,10 +31,18 @@ void sfs_scanner_free(struct sfs_scanner *scanner)
         return;
     sfs_buffer_free(&scanner->batch.unescaped);
     sfs_buffer_free(&scanner->batch.encoded_keys);
+    sfs_buffer_free(&scanner->batch.trimmed_records);
     free(scanner->batch.fields);
     free(scanner->batch.member_names);
     free(scanner->wanted);
     free(scanner);
+}
+
+void sfs_scanner_rest(struct sfs_scanner *scanner)
+{
+    sfs_release_if_large(&scanner->batch.unescaped);
+    sfs_release_if_large(&scanner->batch.encoded_keys);
+    sfs_release_if_large(&scanner->batch.trimmed_records);
 }
 
 static int by_position(const void *a, const void *b)
@@ -53,6 +61,7 @@ void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const u
     const struct sfs_recipe *recipe = scanner->recipe;
     size_t count = 0;
     scanner->shape = shape;
+    scanner->clears_nulls = shape == SFS_SHAPE_INPUT && recipe->null_count > 0;
     for (uint32_t i = 0; i < recipe->column_count; i++) {
         const struct sfs_column *column = &recipe->columns[i];
         if (shape == SFS_SHAPE_COMBINED) {
@@ -60,6 +69,7 @@ void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const u
                 scanner->wanted[count++] = (struct sfs_wanted){i + 1, i};
         } else if (column->by_name && !positions) {
             scanner->named_columns |= UINT64_C(1) << i;
+            scanner->path_columns |= (uint64_t)column->may_be_path << i;
         } else if (column->by_name || column->number > 0) {
             scanner->wanted[count++] =
                 (struct sfs_wanted){column->by_name ? positions[i] : column->number, i};
@@ -76,13 +86,58 @@ int sfs_fail_at(const struct sfs_recipe *recipe, uint64_t line, struct sfs_error
     return SFS_FAIL_WITHIN(err, "%s %" PRIu64, recipe->format->text ? "line" : "record", line);
 }
 
+int sfs_fail_too_long(const struct sfs_recipe *recipe, struct sfs_error *err)
+{
+    return SFS_FAIL(err, EINVAL, "the record is longer than max_record=%" PRIu64 "%s",
+                    recipe->settings.max_record,
+                    recipe->settings.format == SFS_CSV ? ", or a quote is not closed" : "");
+}
+
 int sfs_scanner_fail_too_long(const struct sfs_scanner *scanner, uint64_t line,
                               struct sfs_error *err)
 {
-    sfs_error_set(err, EINVAL, "the record is longer than max_record=%" PRIu64 "%s",
-                  scanner->max_record,
-                  scanner->recipe->settings.format == SFS_CSV ? ", or a quote is not closed" : "");
+    (void)sfs_fail_too_long(scanner->recipe, err);
     return sfs_fail_at(scanner->recipe, line, err);
+}
+
+static int check_key_lengths(const struct sfs_scanner *scanner, struct sfs_error *err)
+{
+    const struct sfs_recipe *recipe = scanner->recipe;
+    const struct sfs_batch *batch = &scanner->batch;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct sfs_field *fields = sfs_batch_fields(batch, i);
+        size_t length = 0;
+        for (size_t column = 0; column < recipe->column_count; column++)
+            length += fields[column].source.length;
+        if (length <= scanner->max_key)
+            continue;
+        sfs_error_set(err, ENOMEM,
+                      "a key of %zu bytes is over the limit of %" PRIu64
+                      " for combining and ordering, "
+                      "which is a 16th of the memory budget and at least 2 MiB; mount with more "
+                      "--memory, or choose a shorter key",
+                      length, scanner->max_key);
+        return sfs_fail_at(recipe, batch->lines[i], err);
+    }
+    return 0;
+}
+
+/* Keys keep their markers, since their bytes decide their partition. */
+static void clear_null_markers(struct sfs_scanner *scanner)
+{
+    const struct sfs_recipe *recipe = scanner->recipe;
+    struct sfs_batch *batch = &scanner->batch;
+    for (size_t column = recipe->key_count; column < recipe->column_count; column++) {
+        bool is_aggregate = column < recipe->key_count + recipe->aggregate_count;
+        if (!recipe->columns[column].spelled.bytes ||
+            !(is_aggregate || recipe->columns[column].numeric))
+            continue;
+        for (size_t i = 0; i < batch->count; i++) {
+            struct sfs_slice *value = &sfs_batch_fields(batch, i)[column].value;
+            if (sfs_is_null_marker(recipe, *value))
+                value->length = 0;
+        }
+    }
 }
 
 static int unescape_values(struct sfs_scanner *scanner, struct sfs_error *err)
@@ -101,6 +156,26 @@ static int unescape_values(struct sfs_scanner *scanner, struct sfs_error *err)
                 out, scanner->recipe->format->unescape(scanner->recipe, field->source, out)};
             out += field->value.length;
         }
+    return 0;
+}
+
+static int trim_trailing_fields(struct sfs_scanner *scanner, struct sfs_error *err)
+{
+    struct sfs_batch *batch = &scanner->batch;
+    size_t needed = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        needed += batch->records[i].length;
+    char *out = sfs_buffer_room(&batch->trimmed_records, needed);
+    if (!out)
+        return SFS_FAIL_MEMORY(err);
+    for (struct sfs_slice *record = batch->records; record < batch->records + batch->count;
+         record++) {
+        struct sfs_slice content = sfs_line_content(*record);
+        char *start = out;
+        out = mempcpy(out, content.bytes, content.length - scanner->trailing_fields);
+        out = mempcpy(out, content.bytes + content.length, record->length - content.length);
+        *record = sfs_slice_between(start, out);
+    }
     return 0;
 }
 
@@ -152,10 +227,17 @@ ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, str
         for (size_t i = 0; i < batch->count; i++)
             if (sfs_line_content(batch->records[i]).length > scanner->max_record)
                 return sfs_scanner_fail_too_long(scanner, batch->lines[i], err);
+    scanner->has_scanned |= batch->count > 0;
+    if (scanner->trailing_fields)
+        SFS_TRY(trim_trailing_fields(scanner, err));
     if (scanner->whole_columns)
         fill_whole_columns(scanner);
+    if ((uint64_t)used > scanner->max_key)
+        SFS_TRY(check_key_lengths(scanner, err));
     if (batch->has_escapes)
         SFS_TRY(unescape_values(scanner, err));
+    if (scanner->clears_nulls)
+        clear_null_markers(scanner);
     if (scanner->shape == SFS_SHAPE_COMBINED && keyed_by_whole_record(scanner->recipe))
         regroup_whole_keys(scanner);
     return used;

@@ -21,11 +21,22 @@ struct sfs_scanner {
     struct sfs_wanted *wanted; /* by position, ending with SFS_NO_POSITION */
     uint64_t whole_columns;    /* a bit for each column that is the whole record */
     uint64_t named_columns;    /* a bit for each that is found by its JSON name */
+    uint64_t path_columns;     /* those of them that may be paths */
+    uint64_t seen_columns;     /* a bit for each that some JSON record has had */
+    bool clears_nulls;         /* whether numbers may be markers of the setting `null` */
     size_t batch_limit;
-    uint64_t max_record;
-    uint32_t max_fields;  /* in a delimited record */
-    uint32_t field_count; /* of the last delimited record */
-    uint64_t line;        /* the number of the next one */
+    uint64_t max_record, max_key;
+    uint64_t line;    /* the number of the next one */
+    bool has_scanned; /* whether an earlier batch had records */
+
+    /* Of delimited records. */
+    uint32_t least_fields, most_fields; /* any other count is irregular */
+    uint32_t header_fields;             /* 0 with no header */
+    uint32_t trailing_fields;           /* empty ones that each has beyond the header's */
+    uint32_t field_count;               /* of the last one */
+    bool delimiter_guessed;
+    uint64_t short_records, first_short_line;
+
     struct sfs_batch batch;
 };
 
@@ -42,8 +53,12 @@ void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const u
 /* Refills the batch. Returns the bytes that it is done with; 0 if it needs more. */
 ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err);
 
+/* Frees what a long record has made it allocate. The batch is then no longer valid. */
+void sfs_scanner_rest(struct sfs_scanner *scanner);
+
 /* Adds "line N" or "record N" to an error, and returns -1. */
 int sfs_fail_at(const struct sfs_recipe *recipe, uint64_t line, struct sfs_error *err);
+int sfs_fail_too_long(const struct sfs_recipe *recipe, struct sfs_error *err);
 int sfs_scanner_fail_too_long(const struct sfs_scanner *scanner, uint64_t line,
                               struct sfs_error *err);
 

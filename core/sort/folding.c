@@ -52,6 +52,10 @@ int sfs_folding_print(struct sfs_folding *folding, const char *states, struct sf
                       struct sfs_slice *record, struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = folding->fold.recipe;
+    if (recipe->aggregate_count == 0) {
+        *record = sfs_combiner_record(states);
+        return 0;
+    }
     struct sfs_slice values[SFS_MAX_FIELDS];
     folding->values.length = 0;
     for (size_t i = 0; i < recipe->combiner_count; i++) {
@@ -61,10 +65,7 @@ int sfs_folding_print(struct sfs_folding *folding, const char *states, struct sf
         states += recipe->combiners[i]->state_size;
     }
     SFS_TRY(sfs_buffer_check(&folding->values, err));
-    *record = sfs_buffer_slice(&folding->values);
-    if (recipe->aggregate_count == 0)
-        return 0;
-    const char *next = record->bytes;
+    const char *next = sfs_buffer_slice(&folding->values).bytes;
     for (size_t i = 0; i < recipe->combiner_count; next += values[i++].length)
         values[i].bytes = next;
     folding->record.length = 0;

@@ -56,6 +56,7 @@ void sfs_groups_clear(struct sfs_groups *groups)
 {
     sfs_groups_drop_table(groups);
     sfs_arena_clear(&groups->folding.overflow);
+    sfs_release_if_large(&groups->folding.record);
     groups->count = 0;
 }
 
@@ -154,6 +155,7 @@ static char *add_group(struct sfs_groups *groups, const struct sfs_batch *batch,
         return NULL;
     memset(group, 0, lead);
     sfs_entry_fill((void *)(group + lead), batch->partitions[record], key, label);
+    sfs_release_if_large(&groups->label);
     size_t offset = (size_t)(group - arena->chunks[arena->count - 1].bytes);
     *slot = (struct slot){(uint32_t)(batch->hashes[record] >> 32),
                           (uint32_t)(arena->count << OFFSET_BITS | offset / 8)};

@@ -6,6 +6,8 @@
 #include <lz4.h>
 
 #define BLOCK_SIZE (48 * SFS_KIB)
+/* Compressing takes a second copy, which a very long record cannot afford. */
+#define LARGEST_COMPRESSED SFS_MIB
 
 struct block_header {
     uint32_t raw_length, stored_length; /* equal if not compressed */
@@ -73,7 +75,7 @@ static int write_block(struct run_writer *writer, struct sfs_error *err)
         return 0;
     struct block_header header = {(uint32_t)writer->length, (uint32_t)writer->length, 0};
     char *block = writer->raw.bytes;
-    if (writer->runs->options.compress && writer->length <= LZ4_MAX_INPUT_SIZE) {
+    if (writer->runs->options.compress && writer->length <= LARGEST_COMPRESSED) {
         SFS_TRY(space_fit(&writer->packed, writer->length, err));
         int packed =
             LZ4_compress_default(block + sizeof header, writer->packed.bytes + sizeof header,

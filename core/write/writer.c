@@ -141,9 +141,10 @@ static int start(struct sfs_writer *writer, const struct sfs_writer_options *opt
     writer->bench =
         (struct sfs_workbench){writer->recipe, &writer->claim, options->workers,
                                sfs_output_new(options->store, &side, &writer->claim, err)};
-    if (!writer->bench.output ||
-        !(writer->parser = sfs_parser_new(writer->recipe, SFS_STREAM_MAP, &writer->claim, add_batch,
-                                          writer, err)))
+    struct sfs_parser_options parsing = {writer->recipe, SFS_STREAM_MAP,
+                                         add_batch,      writer,
+                                         &writer->claim, options->store->scratch_fd};
+    if (!writer->bench.output || !(writer->parser = sfs_parser_new(&parsing, err)))
         return -1;
     writer->strategy = kind->strategy(&writer->bench);
     if (!(writer->grouping = sfs_calloc(1, writer->strategy->size, err)))
@@ -212,6 +213,8 @@ static int finish(struct sfs_writer *writer, const char *name, struct sfs_error 
     SFS_TRY(writer->strategy->finish(writer->grouping, err));
     written->digest = sfs_encoder_digest(writer->grouping->encoder);
     written->header = sfs_parser_header(writer->parser, &written->header_fingerprint);
+    written->warnings = sfs_parser_warnings(writer->parser);
+    written->absent_keys = sfs_parser_absent_keys(writer->parser);
     writer->spills = writer->grouping->spills;
     stop_grouping(writer);
     SFS_TRY(sfs_output_finish(output, name, written->digest, writer->recipe->settings.sync, err));

@@ -1,8 +1,9 @@
 /* Input: a letter that picks the settings, a byte that picks the cuts, and a map's bytes.
- * Parsing, sorting and combining must give the same whatever the cuts and spills. */
+ * Parsing, sorting and combining must give the same, warnings too, whatever the cuts and spills. */
 #include "support.h"
 
 #include "base/io.h"
+#include "record/header.h"
 #include "record/keys.h"
 #include "record/parser.h"
 #include "record/partitioner.h"
@@ -28,6 +29,12 @@ static const char *const configs[] = {
     "format=pairs\ncombine=sum:2",
     "format=pairs\nkey=2\norder=key-desc\nmax_record=40",
     "format=framed",
+    "edition=2\nformat=csv\nkey=k\ncombine=count,sum:v\nnull=NA,-1",
+    "edition=2\nformat=csv\ncombine=first\nmax_record=40",
+    "edition=2\nheader=true\nkey=k\nskip=1\ncomment=#\norder=numeric\nnull=NA",
+    "edition=2\nformat=csv\nheader=false\nescape=\\\ncomment=//\nmax_record=40",
+    "edition=2\nformat=jsonl\nkey=a.b,k\ncombine=count,sum:a.c.v\npartitioner=spark",
+    "edition=2\nformat=jsonl\nkey=k\ncombine=first\ncomment=#\nmax_record=40",
 };
 
 struct run {
@@ -85,12 +92,22 @@ static bool shuffle(struct run run, struct sfs_slice map, size_t step)
     if (sfs_recipe_computes(run.recipe))
         options.mode = run.recipe->combiner_count ? SFS_SORT_COMBINING : SFS_SORT_BY_KEY;
     run.sorter = sfs_sorter_new(&options, &err);
-    struct sfs_parser *parser =
-        sfs_parser_new(run.recipe, SFS_STREAM_MAP, &claim, add_batch, &run, &err);
+    struct sfs_parser_options parsing = {run.recipe, SFS_STREAM_MAP, add_batch,
+                                         &run,       &claim,         scratch_fd};
+    struct sfs_parser *parser = sfs_parser_new(&parsing, &err);
     REQUIRE(run.sorter && parser);
 
     bool accepted = feed(parser, map, step, &err) == 0;
     REQUIRE(accepted ? sfs_sorter_drain(run.sorter, collect, &run, &err) == 0 : err.code == EINVAL);
+
+    if (accepted) {
+        struct sfs_slice warnings = sfs_parser_warnings(parser);
+        REQUIRE(warnings.length < 2 * SFS_KIB);
+        sfs_put_bytes(run.out, warnings);
+        uint64_t fingerprint;
+        REQUIRE(sfs_header_for_output(run.recipe, sfs_parser_header(parser, &fingerprint), run.out,
+                                      &err) == 0);
+    }
 
     sfs_parser_free(parser);
     sfs_sorter_free(run.sorter);

@@ -74,8 +74,8 @@ struct sfs_recipe *recipe_of(const char *settings)
 int parse_in_pieces(const struct sfs_recipe *recipe, struct sfs_slice map, size_t first,
                     size_t step, sfs_batch_fn *sink, void *context)
 {
-    SFS_AUTO_PARSER struct sfs_parser *parser =
-        MADE(sfs_parser_new(recipe, SFS_STREAM_MAP, NULL, sink, context, &problem));
+    SFS_AUTO_PARSER struct sfs_parser *parser = MADE(sfs_parser_new(
+        &(struct sfs_parser_options){recipe, SFS_STREAM_MAP, sink, context}, &problem));
     for (size_t length = first; map.length > 0; length = step) {
         /* A copy, so that the parser cannot get away with looking outside the piece. */
         struct sfs_slice piece = take(&map, length);

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/text.h"
-#include "record/number.h"
+#include "record/wide.h"
 
 static struct sfs_number number_of(struct sfs_slice text)
 {
@@ -59,13 +59,22 @@ TEST(other_text_is_no_number)
     }
 }
 
+static void add_to(struct sfs_wide **sum, struct sfs_number term)
+{
+    size_t size = sfs_wide_size_for(*sum, &term);
+    if (size > 0) {
+        SFS_AUTO_FREE struct sfs_wide *narrower = *sum;
+        *sum = MADE(malloc(size));
+        sfs_wide_widen(*sum, narrower, &term);
+    }
+    sfs_wide_add(*sum, &term);
+}
+
 static void assert_sum(const char *terms, unsigned places, const char *expected)
 {
-    struct sfs_wide sum = {0};
-    for (struct sfs_slice rest = sfs_slice_of(terms), term; sfs_split(&rest, ' ', &term);) {
-        struct sfs_number number = number_of(term);
-        sfs_wide_add(&sum, &number);
-    }
+    SFS_AUTO_FREE struct sfs_wide *sum = NULL;
+    for (struct sfs_slice rest = sfs_slice_of(terms), term; sfs_split(&rest, ' ', &term);)
+        add_to(&sum, number_of(term));
     SFS_AUTO_BUFFER struct sfs_buffer out = {0};
     sfs_wide_print(sum, places, &out);
     assert_text(&out, expected);
@@ -81,11 +90,14 @@ TEST(sums_are_exact_across_limbs_and_signs)
     assert_sum("1e18 -1e-19", 19, "999999999999999999.9999999999999999999");
     assert_sum("-1e20 0.25", 2, "-99999999999999999999.75");
     assert_sum("1e37 1e-3 -1e37", 3, "0.001");
+    assert_sum("0.5 1.7e308 -5e-324 -1.7e308 5e-324", 2, "0.50");
 }
 
 TEST(the_short_and_the_general_path_agree_with_integers)
 {
-    struct sfs_wide general = {0}, quick = {0};
+    SFS_AUTO_FREE struct sfs_wide *general = NULL;
+    SFS_AUTO_FREE struct sfs_wide *quick = NULL;
+    add_to(&quick, number_of(BYTES("0")));
     struct sfs_small total = {.places = 4};
     for (int round = 0; round < 5000; round++) {
         struct sfs_small term = {(int64_t)random_below(2000000001) - 1000000000,
@@ -99,10 +111,10 @@ TEST(the_short_and_the_general_path_agree_with_integers)
         sfs_small_print(term, &text);
         struct sfs_small parsed = {0};
         assert_true(sfs_small_parse(sfs_buffer_slice(&text), &parsed));
-        sfs_wide_add_small(&quick, parsed);
+        sfs_wide_add_small(quick, parsed);
         struct sfs_number number = number_of(sfs_buffer_slice(&text));
         assert_int_equal(number.places, term.places);
-        sfs_wide_add(&general, &number);
+        add_to(&general, number);
 
         SFS_AUTO_BUFFER struct sfs_buffer expected = {0};
         sfs_small_print(total, &expected);

@@ -111,11 +111,79 @@ TEST(bad_records_are_refused_with_their_place)
     assert_refused("", BYTES("\xff\xfex\0\n\0"), "line 1", "UTF-16");
     assert_refused("format=csv", BYTES("k,v\n\"a\nb\",1\n\"c,2\n"), "line 4", "quote");
     assert_refused("format=csv", BYTES("k,v\n\"a\"b,1\n"), "line 2", "quote");
-    assert_refused("format=csv", BYTES("k;v\na;1\n"), "line 1", "delimiter=;");
+    assert_refused("format=csv\ndelimiter=,", BYTES("k;v\na;1\n"), "line 1", "delimiter=;");
     assert_refused("format=csv\nkey=user", BYTES("k,v\n"), "line 1", "user");
     assert_refused("format=jsonl\nkey=k", BYTES("{}\n{\"k\":1,}\n"), "line 2", "JSON");
     assert_refused("format=pairs", BYTES("\0\0\0\1\0\0\0\1k"), "record 1", "ends inside");
     assert_refused("format=framed", BYTES("\0\0\0\xc8\0\0\0\0"), "record 1", "partitions=200");
+}
+
+TEST(other_dialects_are_mended_and_keep_their_line_numbers)
+{
+    assert_parses("edition=2\nformat=csv\nkey=k",
+                  BYTES("A \"title\"\rsep=;\rk;v\r\"a;\";1,5\r \r\"b\rc\";2"),
+                  BYTES("4<a;>a;,\"1,5\"\n6<b\rc>\"b\rc\",2\n"));
+    assert_parses("format=csv", BYTES("k\r\r\na\r\r\n\r\r\n"), BYTES("2<a>a\r\n"));
+    assert_parses("format=csv\nheader=false", BYTES("\"a\nb\",1\rc,2\r"),
+                  BYTES("1<a\nb>\"a\nb\",1\n3<c>c,2\n"));
+    assert_parses("format=csv", BYTES("k,v\na,1,\r\nb,,\n"), BYTES("2<a>a,1\r\n3<b>b,\n"));
+    assert_parses("skip=2\ncomment=//", BYTES("x\n\na\n//b\n/c\n//"), BYTES("3<a>a\n5</c>/c\n"));
+    assert_parses("max_record=3", BYTES("a\rb\rccc\rd"), BYTES("1<a>a\n2<b>b\n3<ccc>ccc\n4<d>d\n"));
+    assert_parses("", BYTES("a\rb\rc\n"), BYTES("1<a\rb\rc>a\rb\rc\n"));
+    assert_refused("format=csv", BYTES("k;v\na;1\n\"b\"c;2\n"), "line 3", "closing quote");
+}
+
+TEST(a_stored_shuffle_keeps_its_meaning)
+{
+    assert_parses("format=jsonl\nkey=a.b", BYTES("{\"a\":{\"b\":1}}"),
+                  BYTES("1<null>{\"a\":{\"b\":1}}\n"));
+    assert_parses("edition=2\nformat=jsonl\nkey=a.b", BYTES("{\"a\":{\"b\":1}}"),
+                  BYTES("1<1>{\"a\":{\"b\":1}}\n"));
+    assert_parses("format=csv", BYTES("k\n\na\n"), BYTES("3<a>a\n"));
+    assert_parses("edition=2\nformat=csv", BYTES("k\n\na\n"), BYTES("2<>\n3<a>a\n"));
+}
+
+/* `words` is NULL if there must be no warning. */
+static void assert_warns(const char *settings, const char *map, const char *words, uint32_t absent)
+{
+    SFS_AUTO_RECIPE struct sfs_recipe *recipe = recipe_of(settings);
+    SFS_AUTO_BUFFER struct sfs_buffer out = {0};
+    SFS_AUTO_PARSER struct sfs_parser *parser = MADE(sfs_parser_new(
+        &(struct sfs_parser_options){recipe, SFS_STREAM_MAP, describe_framed, &out}, &problem));
+    SUCCEEDS(sfs_parser_feed(parser, sfs_slice_of(map), &problem));
+    SUCCEEDS(sfs_parser_finish(parser, &problem));
+    struct sfs_slice warnings = sfs_parser_warnings(parser);
+    if (words ? !memmem(warnings.bytes, warnings.length, words, strlen(words))
+              : warnings.length > 0)
+        fail_msg("%s gave '%.*s'", map, (int)warnings.length, warnings.bytes);
+    assert_int_equal(sfs_parser_absent_keys(parser), absent);
+}
+
+#define NEW_JSON "edition=2\nformat=jsonl\n"
+
+TEST(a_field_that_no_record_has_is_named_with_the_nearest)
+{
+    const char *map = "{\"id\":null}\n{\"user\":{\"name\":1},\"amount\":2}\n";
+    assert_warns(NEW_JSON "key=id,user.name\ncombine=sum:amount", map, NULL, 0);
+    assert_warns(NEW_JSON "key=id,ID", map, "'ID', which key names; the nearest is 'id'\n", 2);
+    assert_warns(NEW_JSON "key=name", map, "the nearest is 'user.name'\n", 1);
+    assert_warns(NEW_JSON "combine=sum:amont", map, "combine names; the nearest is 'amount'\n", 0);
+    assert_warns(NEW_JSON "key=ID", "", NULL, 0);
+    assert_warns("format=jsonl\nkey=ID", map, "'ID'", 0);
+}
+
+TEST(what_is_accepted_but_odd_is_a_warning)
+{
+    assert_warns("format=csv\nkey=k", "Title\n# note\nk,v\na,1\n", "skipped 2 lines", 0);
+    assert_warns("format=csv\nkey=k\nskip=1\ncomment=#", "Title\n# note\nk,v\na,1\n", NULL, 0);
+    assert_warns("", "k,v\na,1\n", "format=csv with delimiter=,", 0);
+    assert_warns("key=0", "k,v\na,1\n", NULL, 0);
+    assert_warns("", "a,b\t1\n", NULL, 0);
+    assert_warns("format=csv", "{\"a\": 1, \"b\": 2}\n{\"a\": 1, \"b\": 2}\n", "format=jsonl", 0);
+    assert_warns("format=csv", "k,v\na,1\n```\n", "line 3 has fewer fields", 0);
+    assert_warns("format=csv", "k,v\na,1\nTotal,1\n", "totals", 0);
+    assert_warns("", "Troms\xf8\t1\n", "--encoding", 0);
+    assert_warns(NEW_JSON, "[{\"a\":1},{\"a\":2}]", "one JSON array", 0);
 }
 
 TEST(max_record_is_the_same_limit_however_the_input_is_cut)
@@ -157,6 +225,10 @@ int main(void)
         cmocka_unit_test(json_keys_are_unescaped_strings_source_text_or_null),
         cmocka_unit_test(binary_records_may_hold_any_bytes_or_none),
         cmocka_unit_test(bad_records_are_refused_with_their_place),
+        cmocka_unit_test(other_dialects_are_mended_and_keep_their_line_numbers),
+        cmocka_unit_test(a_stored_shuffle_keeps_its_meaning),
+        cmocka_unit_test(a_field_that_no_record_has_is_named_with_the_nearest),
+        cmocka_unit_test(what_is_accepted_but_odd_is_a_warning),
         cmocka_unit_test(max_record_is_the_same_limit_however_the_input_is_cut),
         cmocka_unit_test(records_longer_than_a_piece_and_more_than_a_batch_all_arrive),
     };

@@ -49,6 +49,37 @@ TEST(comments_blank_lines_and_crlf_are_ignored)
     SUCCEEDS(compare("# a comment\r\n\r\n partitions = 4 \r\n", "partitions=4"));
 }
 
+static bool suits_first_edition(const char *text)
+{
+    SFS_AUTO_SETTINGS struct sfs_settings settings;
+    SFS_AUTO_BUFFER struct sfs_buffer printed = {0};
+    load(&settings, sfs_slice_of(text));
+    sfs_settings_renew(&settings);
+    bool suits = sfs_settings_print_first_edition(&settings, &printed);
+    assert_text(&printed, text);
+    return suits;
+}
+
+TEST(a_first_edition_node_is_given_only_what_it_reads_alike)
+{
+    const char *alike[] = {"", "format=csv\nkey=a.b\ncombine=count,sum:x:y\n", "format=pairs\n",
+                           "format=jsonl\nkey=id\n", "order_by=2:numeric:desc\n"};
+    const char *unlike[] = {"skip=1\n",
+                            "comment=#\n",
+                            "null=NA\n",
+                            "format=jsonl\nkey=a.b\n",
+                            "format=jsonl\ncombine=first\n",
+                            "format=jsonl\npartitioner=spark\n",
+                            "format=csv\nkey=\"a,b\"\n",
+                            "format=csv\norder_by=a:b\n",
+                            "format=csv\nkey=Count\ncombine=count\n"};
+    for (size_t i = 0; i < SFS_COUNT(alike); i++)
+        assert_true(suits_first_edition(alike[i]));
+    for (size_t i = 0; i < SFS_COUNT(unlike); i++)
+        assert_false(suits_first_edition(unlike[i]));
+    SUCCEEDS(compare("partitions=4", "edition=2\npartitions=4"));
+}
+
 TEST(a_bad_line_changes_nothing)
 {
     const char *lines[] = {"partitions=0",   "partitions=1048577", "partitions=4x", "maps=1000001",
@@ -137,6 +168,7 @@ int main(void)
         cmocka_unit_test(defaults_follow_other_keys_until_they_are_set),
         cmocka_unit_test(spark_names_are_other_spellings),
         cmocka_unit_test(comments_blank_lines_and_crlf_are_ignored),
+        cmocka_unit_test(a_first_edition_node_is_given_only_what_it_reads_alike),
         cmocka_unit_test(a_bad_line_changes_nothing),
         cmocka_unit_test(printed_settings_can_be_applied_again),
         cmocka_unit_test(a_bound_keeps_its_last_carriage_return),

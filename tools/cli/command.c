@@ -13,7 +13,8 @@ static void print_escaped(FILE *stream, const char *lead, const char *format, va
     char text[2048];
     (void)vsnprintf(text, sizeof text, format, arguments);
     SFS_AUTO_BUFFER struct sfs_buffer line = {0};
-    sfs_text_printable(&line, sfs_slice_of(text));
+    json_auto_t *as_utf8 = sfs_json_text(text);
+    sfs_text_printable(&line, sfs_slice_of(json_string_value(as_utf8) ?: text));
     (void)fprintf(stream, "%s%.*s\n", lead, (int)line.length, sfs_buffer_slice(&line).bytes);
 }
 

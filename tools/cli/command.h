@@ -45,5 +45,6 @@ int sfs_misuse(const struct sfs_arguments *arguments, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 int sfs_complain(const char *subject, const struct sfs_error *err);
 
-/* Prints to standard output with control characters escaped, and a newline. */
+/* Prints to standard output with control characters and what is not UTF-8 escaped, and a newline.
+ */
 void sfs_print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,9 +1,9 @@
 #include "client.h"
 #include "command.h"
-
-#include "record/sample.h"
+#include "sampling.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 /* What decides a key's partition, apart from where the key stands in a record. */
 static int copy_partitioning(const char *job, struct sfs_settings *settings, struct sfs_error *err)
@@ -48,17 +48,33 @@ static int apply_flags(const struct sfs_arguments *arguments, struct sfs_setting
     return 0;
 }
 
+/* The shell makes operands of all but the first file of `--sample *.csv`. */
+static const char *job_operand(const struct sfs_arguments *arguments)
+{
+    for (size_t i = 0; arguments->operand_count > 1 && i < arguments->operand_count; i++) {
+        struct stat status;
+        if (stat(arguments->operands[i], &status) < 0 || S_ISDIR(status.st_mode))
+            return arguments->operands[i];
+    }
+    return arguments->operands[0];
+}
+
 static int sample(const struct sfs_arguments *arguments, struct sfs_settings *settings,
                   struct sfs_error *err)
 {
-    SFS_AUTO_FREE char **paths = sfs_calloc(arguments->flag_count, sizeof(char *), err);
+    SFS_AUTO_FREE const char **paths =
+        sfs_calloc(arguments->flag_count + arguments->operand_count, sizeof(char *), err);
     if (!paths)
         return -1;
     size_t count = 0;
     for (size_t i = 0; i < arguments->flag_count; i++)
         if (strcmp(arguments->flags[i].name, "sample") == 0)
-            paths[count++] = (char *)arguments->flags[i].value;
-    return sfs_sample_bounds(settings, paths, count, err);
+            paths[count++] = arguments->flags[i].value;
+    const char *job = job_operand(arguments);
+    for (size_t i = 0; i < arguments->operand_count; i++)
+        if (arguments->operands[i] != job)
+            paths[count++] = arguments->operands[i];
+    return sfs_sample_files(settings, paths, count, sfs_flag_value(arguments, "encoding"), err);
 }
 
 static int gather_settings(const struct sfs_arguments *arguments, struct sfs_settings *settings)
@@ -67,6 +83,10 @@ static int gather_settings(const struct sfs_arguments *arguments, struct sfs_set
                *partitioner = sfs_flag_value(arguments, "partitioner");
     bool samples = sfs_flag_value(arguments, "sample");
     struct sfs_error err;
+    if (!samples && arguments->operand_count > 1)
+        return sfs_misuse(arguments, "expected: create %s", arguments->command->operands);
+    if (!samples && sfs_flag_value(arguments, "encoding"))
+        return sfs_misuse(arguments, "--encoding is that of --sample; put takes it for the maps");
     if (samples && (like || (partitioner && strcmp(partitioner, "range") != 0)))
         return sfs_misuse(
             arguments,
@@ -95,7 +115,7 @@ static int run_create(const struct sfs_arguments *arguments)
     int status = gather_settings(arguments, &settings);
     if (status != SFS_EXIT_DONE)
         return status;
-    const char *job = arguments->operands[0];
+    const char *job = job_operand(arguments);
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
     struct sfs_error err;
@@ -129,11 +149,12 @@ const struct sfs_command_line sfs_create_command = {
     .summary = "Make a shuffle with these settings.\nIt succeeds again with the same settings, so "
                "every worker may call it.",
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = SIZE_MAX,
     .flags =
         (const struct sfs_option_help[]){
             {"like", "JOB", "partition keys as that shuffle does, for a join"},
-            {"sample", "FILE", "choose range bounds from this file; may be repeated"},
+            {"sample", "FILE...", "choose range bounds from these files; may be repeated"},
+            {"encoding", "NAME", "that of the samples, if it is not UTF-8"},
             {0}},
     .print_other_flags = print_setting_flags,
     .run = run_create};

@@ -1,14 +1,15 @@
 #include "command.h"
 #include "draft.h"
+#include "input.h"
 
 #include "base/io.h"
 #include "base/pool.h"
+#include "record/format.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#define COPY_SIZE (256 * SFS_KIB)
 enum { MOST_THREADS = 16, PROGRESS_MS = 200 };
 
 struct source {
@@ -19,6 +20,7 @@ struct source {
 struct putting {
     const char *job;
     bool if_missing, shows_progress;
+    struct sfs_input_options input;
     struct source *sources;
     size_t count;
     uint64_t total_bytes;
@@ -41,18 +43,20 @@ static void show_progress(struct putting *putting, bool last)
 
 static int copy(struct putting *putting, const char *path, int to, struct sfs_error *err)
 {
-    SFS_AUTO_FD int from = sfs_open(AT_FDCWD, path, O_RDONLY, err);
-    SFS_AUTO_FREE char *bytes = from < 0 ? NULL : sfs_calloc(COPY_SIZE, 1, err);
-    if (!bytes)
-        return -1;
-    for (ssize_t length; (length = TEMP_FAILURE_RETRY(read(from, bytes, COPY_SIZE))) != 0;) {
-        if (length < 0)
-            return SFS_FAIL_ERRNO(err, "cannot read %s", path);
-        SFS_TRY(sfs_write_all(to, (struct sfs_slice){bytes, (size_t)length}, "the map", err));
-        putting->bytes += (uint64_t)length;
+    SFS_AUTO_INPUT struct sfs_input input = SFS_NO_INPUT;
+    SFS_TRY(sfs_input_open(&input, path, putting->input, err));
+    struct sfs_slice piece;
+    int more;
+    for (off_t counted = 0; (more = sfs_input_read(&input, &piece, err)) > 0;) {
+        SFS_TRY(sfs_write_all(to, piece, "the map", err));
+        /* Progress is in bytes of the file, which a pipe cannot tell. */
+        off_t position = lseek(input.fd, 0, SEEK_CUR);
+        position = position < 0 ? counted + (off_t)piece.length : MAX(position, counted);
+        putting->bytes += (uint64_t)(position - counted);
+        counted = position;
         show_progress(putting, false);
     }
-    return 0;
+    return more;
 }
 
 static int put_one(struct putting *putting, const struct source *source, struct sfs_error *err)
@@ -85,24 +89,58 @@ static int by_name(const void *a, const void *b)
     return strverscmp(((const struct source *)a)->name, ((const struct source *)b)->name);
 }
 
-static int name_sources(struct putting *putting, char **paths, const char *prefix,
+/* `dt=1/part-0.csv` becomes `dt=1+part-0.csv`. Escapes keep the names of any two paths apart, and
+ * keep a folder such as `..` from making the name a draft's. */
+static void spell_path(const char *path, struct sfs_buffer *out)
+{
+    bool is_first = true;
+    for (struct sfs_slice rest = sfs_slice_of(path), part; sfs_split(&rest, '/', &part);) {
+        if (sfs_slice_is(part, ".") || (part.length == 0 && !is_first))
+            continue;
+        bool is_draft = is_first && rest.bytes && sfs_is_draft_name(part.bytes);
+        for (size_t i = 0; i < part.length; i++) {
+            char byte = part.bytes[i];
+            bool escaped = byte == '+' || byte == '%' || (i == 0 && is_draft);
+            sfs_buffer_printf(out, escaped ? "%%%02X" : "%c", (unsigned char)byte);
+        }
+        if (rest.bytes)
+            sfs_buffer_put(out, '+');
+        is_first = false;
+    }
+}
+
+static int name_source(struct source *source, const struct sfs_arguments *arguments,
+                       struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer name = {0};
+    const char *slash = strrchr(source->path, '/');
+    sfs_buffer_add(&name, sfs_slice_of(sfs_flag_value(arguments, "prefix") ?: ""));
+    if (sfs_flag_value(arguments, "by-path"))
+        spell_path(source->path, &name);
+    else
+        sfs_buffer_add(&name, sfs_slice_of(slash ? slash + 1 : source->path));
+    sfs_buffer_put(&name, '\0');
+    SFS_TRY(sfs_buffer_check(&name, err));
+    if (sfs_check_map_name(name.bytes, err) < 0)
+        return SFS_FAIL_WITHIN(err, "%s cannot name a map (see --prefix)", source->path);
+    sfs_name_copy(source->name, name.bytes);
+    return 0;
+}
+
+static int name_sources(struct putting *putting, const struct sfs_arguments *arguments,
                         struct sfs_error *err)
 {
     for (size_t i = 0; i < putting->count; i++) {
-        char name[2 * SFS_NAME_SIZE];
-        const char *slash = strrchr(paths[i], '/');
-        (void)snprintf(name, sizeof name, "%s%s", prefix, slash ? slash + 1 : paths[i]);
-        if (sfs_check_map_name(name, err) < 0)
-            return SFS_FAIL_WITHIN(err, "%s cannot name a map (see --prefix)", paths[i]);
-        putting->sources[i].path = paths[i];
-        sfs_name_copy(putting->sources[i].name, name);
+        putting->sources[i].path = arguments->operands[i + 1];
+        SFS_TRY(name_source(&putting->sources[i], arguments, err));
     }
     qsort(putting->sources, putting->count, sizeof *putting->sources, by_name);
     for (const struct source *source = putting->sources + 1;
          source < putting->sources + putting->count; source++)
         if (by_name(source - 1, source) == 0)
             return SFS_FAIL(err, EINVAL,
-                            "%s and %s would both be the map '%s'; put them apart, with --prefix",
+                            "%s and %s would both be the map '%s'; use --by-path, or put them "
+                            "apart with --prefix",
                             source[-1].path, source->path, source->name);
     return 0;
 }
@@ -120,9 +158,20 @@ static int check_sources(struct putting *putting, struct sfs_error *err)
     }
     SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
     SFS_TRY(sfs_client_open(&client, putting->job, err));
-    return access(putting->job, F_OK) < 0
-               ? SFS_FAIL_ERRNO(err, "cannot use the shuffle %s", putting->job)
-               : 0;
+    if (access(putting->job, F_OK) < 0)
+        return SFS_FAIL_ERRNO(err, "cannot use the shuffle %s", putting->job);
+    return 0;
+}
+
+static int learn_format(struct putting *putting, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+    SFS_AUTO_SETTINGS struct sfs_settings settings;
+    sfs_settings_init(&settings);
+    SFS_TRY(sfs_read_in(putting->job, "config", &text, err));
+    SFS_TRY(sfs_settings_apply(&settings, sfs_buffer_slice(&text), err));
+    putting->input.is_text = sfs_format_of(settings.format)->text;
+    return 0;
 }
 
 static int run_put(const struct sfs_arguments *arguments)
@@ -135,13 +184,15 @@ static int run_put(const struct sfs_arguments *arguments)
     struct putting putting = {.job = arguments->operands[0],
                               .if_missing = sfs_flag_value(arguments, "if-missing"),
                               .shows_progress = isatty(STDERR_FILENO),
+                              .input.encoding = sfs_flag_value(arguments, "encoding"),
                               .sources = sources,
                               .count = count};
-    if (name_sources(&putting, arguments->operands + 1, sfs_flag_value(arguments, "prefix") ?: "",
-                     &err) < 0)
+    if (name_sources(&putting, arguments, &err) < 0)
         return sfs_misuse(arguments, "%s", err.message);
-    if (check_sources(&putting, &err) < 0)
+    if (check_sources(&putting, &err) < 0 || learn_format(&putting, &err) < 0)
         return sfs_complain(NULL, &err);
+    if (sfs_input_check_options(putting.input, &err) < 0)
+        return sfs_misuse(arguments, "%s", err.message);
 
     /* This thread works too, so fewer helpers than hoped for only make it slower. */
     pthread_t helpers[MOST_THREADS];
@@ -159,12 +210,15 @@ static int run_put(const struct sfs_arguments *arguments)
 const struct sfs_command_line sfs_put_command = {
     .name = "put",
     .operands = "JOB [--prefix P] FILE...",
-    .summary = "Commit each file as the map of its base name, in parallel.",
+    .summary = "Commit each file as the map of its base name, in parallel.\nCompressed files and "
+               "archives of one file are unpacked.",
     .least_operands = 2,
     .most_operands = SIZE_MAX,
     .flags =
         (const struct sfs_option_help[]){
             {"prefix", "P", "put this before each name, such as the host's"},
+            {"by-path", NULL, "name each map by its whole path, with + for /"},
+            {"encoding", "NAME", "convert from this encoding, such as UTF-16 or Latin1"},
             {"if-missing", NULL, "skip maps that have committed and are not lost"},
             {0}},
     .run = run_put};

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 enum { MOST_BARS = 32, BAR_WIDTH = 40, MOST_NAMES = 20 };
+#define LEAST_SKEW 1.25 /* that is worth a mention */
 
 struct short_text {
     char text[96];
@@ -122,9 +123,11 @@ static void print_partitions(const json_t *partitions)
         sfs_print_line("%zu partitions, %s", count, size_text((double)all.bytes).text);
     if (all.bytes == 0)
         return;
-    sfs_print_line("skew: partition %zu is %.1f times the mean%s", all.largest_at,
-                   (double)all.largest * (double)count / (double)all.bytes,
-                   step > 1 ? "; each bar is the largest of its range" : "");
+    double skew = (double)all.largest * (double)count / (double)all.bytes;
+    if (skew >= LEAST_SKEW)
+        sfs_print_line("skew: partition %zu is %.1f times the mean", all.largest_at, skew);
+    if (step > 1)
+        sfs_print_line("each bar is the largest of its range");
     for (size_t first = 0; first < count; first += step) {
         size_t last = MIN(first + step, count) - 1;
         json_int_t largest = measure(partitions, first, last + 1).largest;

@@ -220,3 +220,11 @@ def test_status_shows_progress_failures_and_skew(node):
     assert json.loads(shufflefs("status", job, "--json").stdout) == status(job)
     assert json.loads(shufflefs("status", node.mount, "--json").stdout)["pid"] == node.process.pid
     assert b"job" in shufflefs("status", node.mount).stdout
+
+
+def test_status_speaks_of_skew_only_if_there_is_some(node):
+    job = node.create(partitions=2, partitioner="field:1")
+    commit(job, "even", b"0\n" * 100 + b"1\n" * 103)
+    assert b"skew:" not in shufflefs("status", job).stdout
+    commit(job, "hot", b"1\n" * 197)
+    assert b"skew: partition 1 is 1.5 times the mean" in shufflefs("status", job).stdout

@@ -231,8 +231,11 @@ class Shuffle:
         if self.partitioner == "range":
             rank = self.rank_of(key)
             return sum(rank < bound if self.descending else rank > bound for bound in bounds)
-        assign = hash_partition if self.partitioner == "hash" else spark_partition
-        return assign(key, self.partitions)
+        if self.partitioner == "hash":
+            return hash_partition(key, self.partitions)
+        null = b"null" if self.layout.format == "jsonl" else None
+        present = [record.values[field] for field in self.key if record.sources[field] != null]
+        return spark_partition(present, self.partitions)
 
     def ordered(self, records):
         for field, numeric, descending in reversed(self.order_by):

@@ -129,7 +129,7 @@ def test_a_non_number_fails_the_map_and_not_the_reader(node, combine, on_map_sid
 
 @either_side
 def test_a_term_that_cannot_be_summed_exactly_is_refused(node, on_map_side):
-    for value in (b"1" + b"0" * 38, b"1e-55", b"1e999999999999"):
+    for value in (b"1" + b"0" * 309, b"1e-1075", b"1e999999999999"):
         job = new_job(node, combine="sum:2", map_side_combine=on_map_side)
         assert "line 1" in failure(job, b"a\t" + value)
 

@@ -135,7 +135,7 @@ def test_a_record_just_within_max_record_is_kept(node):
         ({"format": "framed"}, struct.pack(">II", 2**32 - 1, 1) + b"x"),
         ({"partitioner": "field:1"}, b"4\n"),
         ({"partitioner": "field:1"}, b"%d\n" % 2**64),
-        ({"combine": "sum:2"}, b"k\t" + b"9" * 39 + b"\n"),
+        ({"combine": "sum:2"}, b"k\t" + b"9" * 310 + b"\n"),
         ({"combine": "sum:2"}, b"k\t1e999999999\n"),
         ({"combine": "sum:2"}, b"k\t1e-999999999\n"),
     ],

@@ -1,0 +1,9 @@
+/* create --sample: which parts of which files are read. */
+#pragma once
+
+#include "model/settings.h"
+
+/* Sets the range partitioner, and bounds that split the files' keys evenly. The same files always
+ * give the same bounds. `encoding` may be NULL. */
+int sfs_sample_files(struct sfs_settings *settings, const char *const *paths, size_t path_count,
+                     const char *encoding, struct sfs_error *err);
