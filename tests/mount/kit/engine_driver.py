@@ -18,7 +18,9 @@ def frame_of(engine, rows):
     if engine == "DuckDB":
         import duckdb
 
-        return duckdb.sql("SELECT unnest($key), unnest($value)", params=as_columns(rows))
+        return duckdb.sql(
+            "SELECT unnest($key) AS key, unnest($value) AS value", params=as_columns(rows)
+        )
     return __import__(engine.lower()).DataFrame(as_columns(rows))
 
 
