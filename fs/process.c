@@ -206,6 +206,9 @@ bool sfs_process_prints_to(pid_t thread, dev_t device, uint64_t inode)
 
 bool sfs_file_is_open(dev_t device, uint64_t inode, pid_t likely)
 {
+    /* Each search holds two directory buffers, and a thousand files may be closed at once. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    SFS_LOCKED(&one_at_a_time);
     struct search search = {device, inode, sfs_process_holds(likely, device, inode)};
     struct sfs_error ignored; /* processes come and go, and some are not ours to see */
     if (!search.found)

@@ -30,6 +30,13 @@ static unsigned worker_count(const struct sfs_filesystem *fs)
     return (unsigned)MIN(MIN(MAX(2 * sfs_core_count(), 6), affordable), 16);
 }
 
+/* Their stacks are outside the budget too. Closes beyond this many are watched in turn. */
+static unsigned watcher_count(const struct sfs_filesystem *fs)
+{
+    return (unsigned)MIN(sfs_budget_limit(sfs_node_budget(fs->node)) / (256 * SFS_KIB),
+                         MOST_WATCHERS);
+}
+
 /* Only root may; others read through the default 128 KiB, and the reader decodes ahead instead. */
 static void raise_read_ahead(dev_t device)
 {
@@ -48,7 +55,7 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
     struct sfs_call call = {.fs = fs};
     struct sfs_found root;
     if (sfs_inode_get(&call, &sfs_kind_root, NULL, 0, 0, NULL, &root) < 0 ||
-        !(fs->watchers = sfs_pool_new(MOST_WATCHERS, err)))
+        !(fs->watchers = sfs_pool_new(watcher_count(fs), err)))
         return SFS_FAIL_MEMORY(err);
     fs->root = root.place.inode;
     if (fs->options.spark_dir &&

@@ -12,6 +12,7 @@ struct sfs_budget {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     size_t limit, used;
+    size_t pinned;    /* a part of `used` */
     unsigned holders; /* claims, caches aside, that hold something */
     unsigned free_merges;
     struct sfs_claim *claims;
@@ -52,6 +53,23 @@ size_t sfs_budget_used(struct sfs_budget *budget)
 void sfs_budget_tidy(struct sfs_budget *budget)
 {
     sfs_spares_age(&budget->spares);
+}
+
+bool sfs_budget_pin(struct sfs_budget *budget, size_t bytes)
+{
+    SFS_LOCKED(&budget->lock);
+    if (budget->pinned + bytes > budget->limit + SFS_MOST_OVERDRAFT)
+        return false;
+    budget->pinned += bytes;
+    budget->used += bytes;
+    return true;
+}
+
+void sfs_budget_unpin(struct sfs_budget *budget, size_t bytes)
+{
+    SFS_LOCKED(&budget->lock);
+    budget->pinned -= bytes;
+    budget->used -= bytes;
 }
 
 void sfs_budget_begin_merge(struct sfs_budget *budget)
@@ -97,13 +115,21 @@ void sfs_claim_close(struct sfs_claim *claim)
 
 static size_t share_of(const struct sfs_claim *claim)
 {
-    return claim->budget->limit / MAX(claim->budget->holders + (claim->held == 0), 1);
+    const struct sfs_budget *budget = claim->budget;
+    size_t shared = budget->limit - MIN(budget->pinned, budget->limit);
+    return shared / MAX(budget->holders + (claim->held == 0), 1);
 }
 
 size_t sfs_claim_share(const struct sfs_claim *claim)
 {
     SFS_LOCKED(&claim->budget->lock);
     return share_of(claim);
+}
+
+bool sfs_claim_is_overdrawn(const struct sfs_claim *claim)
+{
+    SFS_LOCKED(&claim->budget->lock);
+    return claim->budget->used > claim->budget->limit && claim->held > share_of(claim);
 }
 
 /* The largest cache, or else the largest claim above `share`. */

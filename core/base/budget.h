@@ -9,6 +9,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* How far past the budget what cannot be spilled may go, before work is refused. */
+enum { SFS_MOST_OVERDRAFT = 32 << 20 };
+
 struct sfs_budget;
 
 struct sfs_claim {
@@ -32,6 +35,11 @@ size_t sfs_budget_used(struct sfs_budget *budget);
 /* Gives the system back the spare pages that nobody has reused since the last call. */
 void sfs_budget_tidy(struct sfs_budget *budget);
 
+/* For memory that is held from start to end and is in no claim. The claims share what it leaves.
+ * False, and nothing is taken, if all of it together would pass the overdraft. */
+bool sfs_budget_pin(struct sfs_budget *budget, size_t bytes);
+void sfs_budget_unpin(struct sfs_budget *budget, size_t bytes);
+
 /* Merges need memory that cannot be spilled, so only a few run at once. */
 void sfs_budget_begin_merge(struct sfs_budget *budget);
 void sfs_budget_end_merge(struct sfs_budget *budget);
@@ -47,6 +55,9 @@ void sfs_claim_force(struct sfs_claim *claim, size_t bytes);
 void sfs_claim_return(struct sfs_claim *claim, size_t bytes);
 /* What each claim would get if all that hold memory, and this one, had the same. */
 size_t sfs_claim_share(const struct sfs_claim *claim);
+/* Whether the budget is overdrawn and this claim holds more than its share. Nobody asks a claim to
+ * shrink when shares are smaller than what is asked for, so its owner must check this. */
+bool sfs_claim_is_overdrawn(const struct sfs_claim *claim);
 
 /* Large buffers, which the caller has claimed. They bypass malloc, whose fragments would stay
  * resident, and are reused, since fresh pages cost more than the copy that fills them.

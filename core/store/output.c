@@ -6,6 +6,10 @@
 
 /* Beyond this many files, one sync of the whole filesystem is quicker than one for each. */
 enum { MOST_SEPARATE_SYNCS = 16, VECTOR_SIZE = 256 };
+/* The list of frames exists twice while it is put in order, written or read. */
+enum { MEMORY_PER_FRAME = 88 };
+/* An index and a side file that are larger than this wait their turn, like merges. */
+#define SMALL_DESCRIPTION (512 * SFS_KIB)
 
 struct sfs_output *sfs_output_new(struct sfs_store *store, const struct sfs_side_file *side,
                                   struct sfs_claim *claim, struct sfs_error *err)
@@ -26,9 +30,22 @@ struct sfs_output *sfs_output_new(struct sfs_store *store, const struct sfs_side
     return output;
 }
 
+int sfs_output_check_frames(const struct sfs_output *output, uint64_t frames, struct sfs_error *err)
+{
+    size_t most = (sfs_budget_limit(output->claim->budget) + SFS_MOST_OVERDRAFT) / MEMORY_PER_FRAME;
+    if (frames <= most)
+        return 0;
+    return SFS_FAIL(
+        err, ENOMEM,
+        "the map has more than %zu frames (one for each 64 KiB of a block, or less), which is the "
+        "limit for this memory budget; split it, or mount with more --memory",
+        most);
+}
+
 static int list_frame(struct sfs_output *output, struct sfs_frame frame, struct sfs_error *err)
 {
     struct sfs_side_file *side = &output->side;
+    SFS_TRY(sfs_output_check_frames(output, side->frame_count + 1, err));
     SFS_TRY(SFS_GROW(side->frames, output->frame_capacity, side->frame_count, err));
     side->frames[side->frame_count++] = frame;
     size_t held = output->frame_capacity * sizeof frame;
@@ -153,20 +170,39 @@ static int sync_files(struct sfs_output *output, struct sfs_error *err)
     return sfs_sync(directory, "shuffles", err);
 }
 
+static int write_description(struct sfs_output *output, struct sfs_error *err)
+{
+    struct sfs_side_file *side = &output->side;
+    order_frames(side);
+    if (side->layout == SFS_LAYOUT_JOINED)
+        SFS_TRY(write_index(output, err));
+    SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
+    sfs_side_file_encode(side, &encoded);
+    return write_file(output, "meta", &encoded, err);
+}
+
+static int write_description_in_turn(struct sfs_output *output, struct sfs_error *err)
+{
+    size_t size = 8 * output->side.partitions + output->side.frame_count * sizeof(struct sfs_frame);
+    if (size <= SMALL_DESCRIPTION)
+        return write_description(output, err);
+    sfs_budget_begin_merge(output->claim->budget);
+    sfs_claim_force(output->claim, size);
+    int result = write_description(output, err);
+    sfs_claim_return(output->claim, size);
+    sfs_budget_end_merge(output->claim->budget);
+    return result;
+}
+
 int sfs_output_finish(struct sfs_output *output, const char *name, struct sfs_digest digest,
                       bool sync, struct sfs_error *err)
 {
     struct sfs_side_file *side = &output->side;
     sfs_name_copy(side->name, name);
     side->digest = digest;
-    order_frames(side);
     if (output->data_fd >= 0)
         SFS_TRY(sfs_close_written(&output->data_fd, sfs_path_of_block(side, 0).text, err));
-    if (side->layout == SFS_LAYOUT_JOINED)
-        SFS_TRY(write_index(output, err));
-    SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
-    sfs_side_file_encode(side, &encoded);
-    SFS_TRY(write_file(output, "meta", &encoded, err));
+    SFS_TRY(write_description_in_turn(output, err));
     return sync ? sync_files(output, err) : 0;
 }
 

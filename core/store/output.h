@@ -17,6 +17,10 @@ struct sfs_output {
 struct sfs_output *sfs_output_new(struct sfs_store *store, const struct sfs_side_file *side,
                                   struct sfs_claim *claim, struct sfs_error *err);
 
+/* ENOMEM if the list of so many frames would not fit this node's memory. */
+int sfs_output_check_frames(const struct sfs_output *output, uint64_t frames,
+                            struct sfs_error *err);
+
 /* `stored[i]` holds the bytes of `frames[i]`. A block's frames come in order, and for the joined
  * layout so do the blocks. */
 int sfs_output_append(struct sfs_output *output, const struct sfs_frame *frames,

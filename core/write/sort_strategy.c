@@ -4,6 +4,7 @@
 struct sorting {
     struct sfs_grouping grouping;
     struct sfs_sorter *sorter;
+    uint64_t record_bytes; /* 0 when combining, which leaves an unknown amount */
 };
 
 static struct sorting *sorting_of(struct sfs_grouping *grouping)
@@ -25,8 +26,20 @@ static int start(struct sfs_grouping *grouping, struct sfs_error *err)
     return sfs_grouping_start_encoder(grouping, NULL, err);
 }
 
+/* A map that is too large is refused as it is written, and not only at its commit. */
+static int check_size(struct sorting *sorting, const struct sfs_batch *batch, struct sfs_error *err)
+{
+    const struct sfs_workbench *bench = sorting->grouping.bench;
+    if (sfs_recipe_combines_maps(bench->recipe))
+        return 0;
+    for (size_t i = 0; i < batch->count; i++)
+        sorting->record_bytes += batch->records[i].length;
+    return sfs_output_check_frames(bench->output, sorting->record_bytes / SFS_FRAME_SIZE, err);
+}
+
 static int add(struct sfs_grouping *grouping, struct sfs_batch *batch, struct sfs_error *err)
 {
+    SFS_TRY(check_size(sorting_of(grouping), batch, err));
     int result = sfs_sorter_add(sorting_of(grouping)->sorter, batch, err);
     grouping->spills = sfs_sorter_spills(sorting_of(grouping)->sorter);
     return result;
@@ -34,6 +47,12 @@ static int add(struct sfs_grouping *grouping, struct sfs_batch *batch, struct sf
 
 static int shrink(struct sfs_grouping *grouping, struct sfs_error *err)
 {
+    struct sfs_budget *budget = grouping->bench->claim->budget;
+    if (!grouping->bench->recipe->settings.spill &&
+        sfs_budget_used(budget) > sfs_budget_limit(budget) + SFS_MOST_OVERDRAFT)
+        return SFS_FAIL(err, ENOMEM,
+                        "other maps have used up the memory budget; set spill=true, "
+                        "write fewer at once, or mount with more --memory");
     int result = sfs_sorter_shrink(sorting_of(grouping)->sorter, err);
     grouping->spills = sfs_sorter_spills(sorting_of(grouping)->sorter);
     return result;

@@ -23,6 +23,7 @@ void sfs_spool_free(struct sfs_spool *spool)
     sfs_arena_clear(&spool->memory);
     sfs_scratch_remove(&spool->file);
     free(spool->frames);
+    sfs_claim_return(spool->memory.claim, spool->capacity * sizeof *spool->frames);
 }
 
 int sfs_spool_evict(struct sfs_spool *spool, struct sfs_error *err)
@@ -42,6 +43,16 @@ int sfs_spool_evict(struct sfs_spool *spool, struct sfs_error *err)
     return sfs_scratch_close(&spool->file, err);
 }
 
+static int list_frame(struct sfs_spool *spool, struct sfs_spooled spooled, struct sfs_error *err)
+{
+    size_t before = spool->capacity;
+    SFS_TRY(SFS_GROW(spool->frames, spool->capacity, spool->count, err));
+    if (spool->capacity > before)
+        sfs_claim_force(spool->memory.claim, (spool->capacity - before) * sizeof spooled);
+    spool->frames[spool->count++] = spooled;
+    return 0;
+}
+
 int sfs_spool_add(struct sfs_spool *spool, const struct sfs_frame *frames, size_t count,
                   const char *stored, struct sfs_error *err)
 {
@@ -52,10 +63,8 @@ int sfs_spool_add(struct sfs_spool *spool, const struct sfs_frame *frames, size_
     if (!kept)
         return -1;
     memcpy(kept, stored, length);
-    for (size_t i = 0; i < count; kept += frames[i++].stored_length) {
-        SFS_TRY(SFS_GROW(spool->frames, spool->capacity, spool->count, err));
-        spool->frames[spool->count++] = (struct sfs_spooled){frames[i], kept};
-    }
+    for (size_t i = 0; i < count; kept += frames[i++].stored_length)
+        SFS_TRY(list_frame(spool, (struct sfs_spooled){frames[i], kept}, err));
     /* A map that has outgrown memory once will again, so from then on little is kept. */
     size_t limit = spool->in_file ? 2 * SFS_MIB : MOST_IN_MEMORY;
     return spool->memory.over || spool->memory.charged > limit ? sfs_spool_evict(spool, err) : 0;

@@ -8,6 +8,10 @@
 
 #include <stdio.h>
 
+/* What an open map holds outside its claim: its parser's batch, its state here and in the layers
+ * above, and at the end the stack of a thread that waits for its turn to commit. */
+#define OPEN_MAP_MEMORY (48 * SFS_KIB)
+
 struct sfs_writer {
     pthread_mutex_t lock; /* against the budget's calls from other threads */
     struct sfs_claim claim;
@@ -161,10 +165,19 @@ struct sfs_writer *sfs_writer_new(const struct sfs_writer_options *options, stru
     struct sfs_writer *writer = sfs_calloc(1, sizeof *writer, err);
     if (!writer)
         return NULL;
+    struct sfs_budget *budget = options->store->options.budget;
+    if (!sfs_budget_pin(budget, OPEN_MAP_MEMORY)) {
+        sfs_error_set(err, ENOMEM,
+                      "%zu maps are open on this node, which is the limit for its memory budget; "
+                      "write fewer at once, or mount with more --memory",
+                      (sfs_budget_limit(budget) + SFS_MOST_OVERDRAFT) / OPEN_MAP_MEMORY);
+        free(writer);
+        return NULL;
+    }
     pthread_mutex_init(&writer->lock, NULL);
     writer->recipe = sfs_recipe_retain(options->recipe);
     writer->claim.shrink = shrink_if_idle;
-    sfs_claim_open(&writer->claim, options->store->options.budget);
+    sfs_claim_open(&writer->claim, budget);
     if (start(writer, options, err) == 0)
         return writer;
     sfs_writer_close(writer, false);
@@ -181,6 +194,7 @@ void sfs_writer_close(struct sfs_writer *writer, bool keep)
     sfs_parser_free(writer->parser);
     sfs_output_close(writer->bench.output, keep);
     sfs_claim_close(&writer->claim);
+    sfs_budget_unpin(writer->claim.budget, OPEN_MAP_MEMORY);
     sfs_buffer_free(&writer->written.sizes);
     sfs_recipe_release(writer->recipe);
     free(writer);
@@ -201,6 +215,8 @@ int sfs_writer_write(struct sfs_writer *writer, struct sfs_slice bytes, struct s
         return SFS_FAIL(err, EBUSY, "the map is being committed, and takes no more records");
     if (!writer->failure.code)
         (void)sfs_parser_feed(writer->parser, bytes, &writer->failure);
+    if (sfs_claim_is_overdrawn(&writer->claim))
+        writer->claim.asked = true;
     answer_budget(writer);
     return report(writer, err);
 }

@@ -18,6 +18,8 @@ class Bench:
     scale: float
     runs: int
     only_us: bool
+    tenfold: bool
+    row: str
 
     @property
     def shufflefs(self) -> Path:

@@ -22,6 +22,7 @@ class Sample:
     cpu: float | None = None
     peak: int | None = None
     budget: int | None = None
+    note: str = ""
 
 
 # One run of one contender. Its argument says whether to check the result too.
@@ -69,4 +70,5 @@ def _summary(runs: list[Sample]) -> Sample:
         # The budget is a promise for every run, so the worst one counts.
         peak=max((run.peak for run in runs if run.peak is not None), default=None),
         budget=runs[0].budget,
+        note=runs[0].note,
     )

@@ -19,7 +19,7 @@ class Ratio:
 class Table:
     title: str
     rows: dict[str, Sample | None]
-    size: int | dict[str, int]  # input bytes, of all rows or of each
+    size: int | dict[str, int]  # input bytes, of all rows or of each; 0 for no throughput
     ratios: Sequence[Ratio] = ()
 
     def size_of(self, name: str) -> int:
@@ -54,10 +54,11 @@ def _sample_cells(sample: Sample, size: int) -> list[str]:
     return [
         _number(sample.seconds),
         _number(sample.read),
-        f"{size / sample.seconds / 1e6:.0f}",
+        f"{size / sample.seconds / 1e6:.0f}" if size else "",
         _number(sample.cpu),
         "" if sample.peak is None else f"{sample.peak / MIB:.0f}",
         "" if limit is None else f"{limit / MIB:.0f}, {_verdict(sample.peak, limit)}",
+        sample.note,
     ]
 
 
@@ -68,6 +69,7 @@ def _ratio_cells(ratio: Ratio, value: float | None) -> list[str]:
 
 def markdown(table: Table) -> str:
     header = ["", "Time, s", "Reading, s", "MB/s", "Daemon CPU, s", "Peak, MiB", "Budget + 64 MiB"]
+    header.append("Note")
     rows = [
         [name, *(_sample_cells(sample, table.size_of(name)) if sample else ["missing"])]
         for name, sample in table.rows.items()

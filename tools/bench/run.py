@@ -34,6 +34,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, default=1.0, metavar="F", help="multiplies the size of the data (1)")
     add("--runs", type=int, default=3, metavar="N", help="times are medians of N runs (3)")
     add("--only-us", action="store_true", help="leave out the peers")
+    add("--tenfold", action="store_true", help="memory: only the crowds, at ten times the size")
+    add("--row", default="", metavar="REGEX", help="memory: only the rows whose names match")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (all)")
     args = parser.parse_intermixed_args()
@@ -55,7 +57,16 @@ def main() -> int:
         signal.signal(sig, lambda number, _: sys.exit(128 + number))
     work = (args.work or args.build / "bench-work").resolve()
     work.mkdir(parents=True, exist_ok=True)
-    bench = Bench(args.build.resolve(), work, args.engines, args.scale, args.runs, args.only_us)
+    bench = Bench(
+        args.build.resolve(),
+        work,
+        args.engines,
+        args.scale,
+        args.runs,
+        args.only_us,
+        args.tenfold,
+        args.row,
+    )
 
     cores = len(os.sched_getaffinity(0))
     print(f"Scale {bench.scale:g}, {cores} cores, runs: {bench.runs}.", end=" ")

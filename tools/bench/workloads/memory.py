@@ -1,7 +1,8 @@
 """Jobs that would take far more than the budget if the daemon let them."""
 
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +11,11 @@ import inputs
 from context import Bench
 from files import drain, settle
 from job import SUM, Job, partitions
-from measure import MIB, Sample, Stopwatch, measure
+from measure import MIB, Sample, Stopwatch, Trial, measure
 from mount import Meter, nodes
-from process import run
+from process import Arg, BenchError, run
 from report import Table
+from workloads import crowded
 
 HANDLES = Path(__file__).parent.with_name("handles.py")
 TIGHT = 32 * MIB
@@ -47,26 +49,40 @@ def _half_read(job: Job, verify: bool) -> Sample:
         return sample
 
 
-def workload(bench: Bench) -> Table:
-    wide = inputs.wide(bench, 20 * TIGHT // inputs.WIDE_ROW_BYTES)
-    narrow = inputs.narrow(bench, 20 * TIGHT // NARROW_ROW_BYTES)
+def _large_data(bench: Bench) -> dict[str, Trial]:
+    """Inputs are made only when a row needs them."""
+    wide = partial(inputs.wide, bench, 20 * TIGHT // inputs.WIDE_ROW_BYTES)
+    narrow = partial(inputs.narrow, bench, 20 * TIGHT // NARROW_ROW_BYTES)
     # Nothing may shrink on the map side, or the partition would not be 20 times the budget.
     raw = {"partitions": "1", "map_side_combine": "false"}
-    ordered = Job(bench, wide, {"partitions": 1, "order": "key"}, check.sorted_records, TIGHT)
-    first = Job(bench, wide, {**raw, "combine": "first"}, check.first_records, TIGHT)
-    summed = Job(bench, narrow, {**raw, **SUM}, check.sums, TIGHT)
-    crowd = Job(bench, inputs.wide(bench, maps=64), memory=SMALL)
-    held = partial(Job, bench, inputs.wide(bench), {"partitions": 500}, memory=SMALL)
-    cases: dict[str, tuple[Callable[[Job, bool], Sample], Job]] = {
-        "one large partition, sorted": (Job.trial, ordered),
-        "one large partition, combine=first": (Job.trial, first),
-        "one large partition, combine=sum:2": (Job.trial, summed),
-        "64 writers at once": (_all_writers_at_once, crowd),
-        "500 partitions half-read, local": (_half_read, held()),
-        "500 partitions half-read, remote": (_half_read, held(remote=True)),
+    ordered = {"partitions": "1", "order": "key"}
+
+    def held(remote: bool, verify: bool) -> Sample:
+        job = Job(bench, inputs.wide(bench), {"partitions": 500}, memory=SMALL, remote=remote)
+        return _half_read(job, verify)
+
+    def whole(
+        data: Callable[[], inputs.Dataset], settings: Mapping[str, Arg], verdict: check.Check
+    ) -> Trial:
+        return lambda verify: Job(bench, data(), settings, verdict, TIGHT).trial(verify)
+
+    def crowd(verify: bool) -> Sample:
+        return _all_writers_at_once(Job(bench, inputs.wide(bench, maps=64), memory=SMALL), verify)
+
+    first = {**raw, "combine": "first"}
+    return {
+        "one large partition, sorted": whole(wide, ordered, check.sorted_records),
+        "one large partition, combine=first": whole(wide, first, check.first_records),
+        "one large partition, combine=sum:2": whole(narrow, {**raw, **SUM}, check.sums),
+        "64 writers at once": crowd,
+        "500 partitions half-read, local": partial(held, False),
+        "500 partitions half-read, remote": partial(held, True),
     }
-    return Table(
-        "memory: small budgets",
-        measure(bench, {name: partial(trial, job) for name, (trial, job) in cases.items()}),
-        {name: job.data.size for name, (_, job) in cases.items()},
-    )
+
+
+def workload(bench: Bench) -> Table:
+    trials = {**({} if bench.tenfold else _large_data(bench)), **crowded.trials(bench)}
+    chosen = {name: trial for name, trial in trials.items() if re.search(bench.row, name)}
+    if not chosen:
+        raise BenchError("\n".join([f"no row matches '{bench.row}'; the rows are:", *trials]))
+    return Table("memory: small budgets", measure(bench, chosen), size=0)
