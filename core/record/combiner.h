@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "record/batch.h"
-#include "record/recipe.h"
+#include "record/recipe_parts.h"
 
 struct sfs_fold {
     const struct sfs_recipe *recipe;

@@ -11,10 +11,9 @@ static inline bool is_empty_line(const char *start, const char *newline)
 static inline bool is_regular(const struct sfs_scanner *scanner, const struct sfs_wanted *unfilled,
                               uint32_t fields, const char *start, const char *newline)
 {
-    if (unfilled->position != SFS_NO_POSITION || fields > scanner->most_fields)
-        return false;
-    return fields > 1 ? fields >= scanner->least_fields
-                      : scanner->least_fields <= 1 && !is_empty_line(start, newline);
+    return unfilled->position == SFS_NO_POSITION && fields >= scanner->least_fields &&
+           fields <= scanner->most_fields &&
+           (newline - start > 1 || !is_empty_line(start, newline));
 }
 
 static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
@@ -53,7 +52,6 @@ static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, stru
             batch->records[count] = sfs_slice_between(record, mark + 1);
             batch->lines[count++] = line;
             fields += columns;
-            scanner->field_count = position;
         }
         line++;
         record = mark + 1;
@@ -158,7 +156,6 @@ static int add_csv_record(struct sfs_scanner *scanner, struct sfs_slice record,
     struct sfs_batch *batch = &scanner->batch;
     batch->records[batch->count] = record;
     batch->lines[batch->count++] = scanner->line;
-    scanner->field_count = fields;
     return 0;
 }
 

@@ -2,7 +2,7 @@
  * as it is written, so that everything after the parser knows only one. */
 #pragma once
 
-#include "record/recipe.h"
+#include "record/recipe_parts.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* A record format: how to find records and fields, and how to write a combined record. */
 #pragma once
 
-#include "record/recipe.h"
+#include "record/recipe_parts.h"
 
 #include <sys/types.h>
 

@@ -10,21 +10,27 @@
 static struct sfs_scanner *split_line(const struct sfs_recipe *recipe, struct sfs_slice line,
                                       struct sfs_error *err)
 {
-    SFS_AUTO_SCANNER struct sfs_scanner *counter = sfs_scanner_new(recipe, 0, 1, err);
-    if (!counter || sfs_scanner_scan(counter, line, err) < 0)
+    /* Delimiters within quotes make this too many, and the surplus is then left unfilled. */
+    size_t most = 1;
+    for (size_t i = 0; i < line.length && most <= SFS_MAX_FIELD_NUMBER; i++)
+        most += line.bytes[i] == (char)recipe->settings.delimiter;
+    SFS_AUTO_SCANNER struct sfs_scanner *scanner = sfs_scanner_new(recipe, most, 1, err);
+    if (!scanner)
         return NULL;
-    uint32_t count = counter->field_count;
-    if (count == 0 || count > SFS_MAX_FIELD_NUMBER) {
+    for (uint32_t i = 0; i < most; i++)
+        scanner->wanted[i] = (struct sfs_wanted){i + 1, i};
+    scanner->wanted[most].position = SFS_NO_POSITION;
+    scanner->fields_optional = true;
+    if (sfs_scanner_scan(scanner, line, err) < 0)
+        return NULL;
+    struct sfs_batch *batch = &scanner->batch;
+    while (batch->columns > 0 && !batch->fields[batch->columns - 1].source.bytes)
+        batch->columns--;
+    if (batch->count == 0 || batch->columns > SFS_MAX_FIELD_NUMBER) {
         sfs_error_set(err, EINVAL, "a header has 1 to %d fields", SFS_MAX_FIELD_NUMBER);
         return NULL;
     }
-    SFS_AUTO_SCANNER struct sfs_scanner *scanner = sfs_scanner_new(recipe, count, 1, err);
-    if (!scanner)
-        return NULL;
-    for (uint32_t i = 0; i < count; i++)
-        scanner->wanted[i] = (struct sfs_wanted){i + 1, i};
-    scanner->wanted[count].position = SFS_NO_POSITION;
-    return sfs_scanner_scan(scanner, line, err) < 0 ? NULL : SFS_TAKE(scanner);
+    return SFS_TAKE(scanner);
 }
 
 static int fail_without(const struct sfs_column *column, struct sfs_slice line,

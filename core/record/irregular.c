@@ -71,7 +71,7 @@ static int judge(struct sfs_scanner *scanner, struct sfs_slice content,
         return 0;
     if (fields > scanner->most_fields || scanner->trailing_fields > 0)
         return judge_surplus(scanner, content, fields, is_first, err);
-    if (unfilled->position != SFS_NO_POSITION) {
+    if (unfilled->position != SFS_NO_POSITION && !scanner->fields_optional) {
         const struct sfs_column *column = &scanner->recipe->columns[unfilled->column];
         return SFS_FAIL(
             err, EINVAL,

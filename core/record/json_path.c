@@ -61,7 +61,7 @@ struct sfs_slice sfs_json_find_path(struct sfs_slice value, const char *end, str
 /* The edits that make one of the other, whatever their case. `b` is shorter than SFS_PATH_SIZE. */
 static size_t edit_distance(struct sfs_slice a, struct sfs_slice b)
 {
-    size_t row[SFS_PATH_SIZE];
+    size_t row[SFS_PATH_SIZE] = {0};
     for (size_t j = 0; j <= b.length; j++)
         row[j] = j;
     for (size_t i = 0; i < a.length; i++) {

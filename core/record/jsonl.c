@@ -3,7 +3,7 @@
 #include "record/json_syntax.h"
 #include "record/scanner.h"
 
-static const struct sfs_field json_null = {{"null", 4}, {"null", 4}};
+static const struct sfs_field null_field = {{"null", 4}, {"null", 4}};
 
 static inline bool scan_field(struct sfs_batch *batch, const char **at, const char *end,
                               struct sfs_field *field)
@@ -77,7 +77,8 @@ static bool scan_members(struct sfs_scanner *scanner, const char **at, const cha
         struct sfs_field field;
         if (!scan_field(batch, at, end, &field))
             return false;
-        if (name.length > 0 && scanner->named_columns)
+        if (name.length > 0 &&
+            (name_has_escapes || scanner->name_initials & sfs_initial_bit(name.bytes[1])))
             fill_named(scanner, name, name_has_escapes, field, end, &filled);
         for (; wanted->position == position; wanted++) {
             batch->fields[first_field + wanted->column] = field;
@@ -103,7 +104,7 @@ static int scan_line(struct sfs_scanner *scanner, struct sfs_slice line, const c
     if (*at == '\n')
         return 0;
     for (size_t i = batch->count * batch->columns; i < (batch->count + 1) * batch->columns; i++) {
-        batch->fields[i] = json_null;
+        batch->fields[i] = null_field;
         batch->member_names[i].length = 0;
     }
     bool has_members = *at == '{' || (*at == '[' && !scanner->named_columns);
@@ -150,7 +151,7 @@ static void put_member(struct sfs_buffer *out, char before, struct sfs_slice nam
     sfs_buffer_put(out, before);
     sfs_buffer_add(out, name);
     sfs_buffer_put(out, ':');
-    sfs_buffer_add(out, value.length ? value : json_null.source);
+    sfs_buffer_add(out, value.length ? value : null_field.source);
 }
 
 /* A numbered member brings its own name, which another field of the result may have too. */

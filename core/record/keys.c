@@ -43,24 +43,30 @@ static bool any_needs_padding(const struct sfs_recipe *recipe, const struct sfs_
 /* NUL becomes 00 ff and the end 00 00, so that a shorter field sorts first whatever follows. */
 static void encode_bytes(struct sfs_slice value, bool padded, struct sfs_buffer *out)
 {
-    for (struct sfs_slice piece; sfs_split(&value, '\0', &piece);) {
+    for (const char *nul; (nul = memchr(value.bytes, '\0', value.length));) {
+        struct sfs_slice piece = sfs_slice_between(value.bytes, nul + 1);
         sfs_buffer_add(out, piece);
-        sfs_buffer_append(out, value.bytes || padded ? "\0\xff" : "\0\0", 2);
+        sfs_buffer_put(out, '\xff');
+        value = sfs_slice_after(value, piece.length);
     }
+    sfs_buffer_add(out, value);
     if (padded)
-        sfs_buffer_append(out, "\0\0", 2);
+        sfs_buffer_append(out, "\0\xff", 2);
+    sfs_buffer_append(out, "\0\0", 2);
 }
 
 static int parse_number(const struct sfs_recipe *recipe, struct sfs_slice value,
                         struct sfs_number *number, struct sfs_error *err)
 {
-    if (recipe->null_count > 0 && sfs_is_null_marker(recipe, value))
+    if (sfs_is_null_marker(recipe, value))
         value.length = 0;
     return sfs_number_parse(value, number, err);
 }
 
-static int encode_field(const struct sfs_recipe *recipe, size_t index, struct sfs_slice value,
-                        bool padded, struct sfs_buffer *out, struct sfs_error *err)
+static inline __attribute__((always_inline)) int encode_field(const struct sfs_recipe *recipe,
+                                                              size_t index, struct sfs_slice value,
+                                                              bool padded, struct sfs_buffer *out,
+                                                              struct sfs_error *err)
 {
     const struct sfs_column *column = &recipe->columns[index];
     size_t start = out->length;
@@ -94,8 +100,9 @@ int sfs_key_encode(const struct sfs_recipe *recipe, const struct sfs_field *fiel
     return sfs_buffer_check(out, err);
 }
 
-static int encode_columns(const struct sfs_recipe *recipe, struct sfs_batch *batch, size_t record,
-                          size_t first, size_t count, bool pads, struct sfs_error *err)
+static inline int encode_columns(const struct sfs_recipe *recipe, struct sfs_batch *batch,
+                                 size_t record, size_t first, size_t count, bool pads,
+                                 struct sfs_error *err)
 {
     const struct sfs_field *fields = sfs_batch_fields(batch, record);
     for (size_t i = first; i < first + count; i++)

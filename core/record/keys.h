@@ -1,7 +1,7 @@
 /* Sort keys: fields encoded so that comparing bytes gives the order that the settings ask for. */
 #pragma once
 
-#include "record/recipe.h"
+#include "record/recipe_parts.h"
 
 enum sfs_key_use {
     SFS_KEY_RANGE, /* the key fields */

@@ -30,10 +30,10 @@ static bool parse_exponent(const char *at, const char *end, int64_t *exponent)
 
 static int fail_no_number(struct sfs_slice text, struct sfs_error *err)
 {
-    bool has_digits = false;
+    bool may_be_number = false;
     for (size_t i = 0; i < text.length; i++)
-        has_digits |= text.bytes[i] >= '0' && text.bytes[i] <= '9';
-    if (has_digits)
+        may_be_number |= (text.bytes[i] >= '0' && text.bytes[i] <= '9') || text.bytes[i] & 0x80;
+    if (may_be_number)
         return SFS_FAIL(err, EINVAL,
                         "'%.*s' is not a number; write it as -1234.5 or 1.2e3, with no decimal "
                         "comma, thousands separator or unit, or list it in the setting null",

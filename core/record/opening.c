@@ -284,7 +284,8 @@ static int read_line(struct sfs_opening *opening, struct input *input, struct sf
         (void)sfs_fail_too_long(recipe, err);
         return sfs_fail_at(recipe, opening->line, err);
     }
-    bool is_blank = (settings->header ? sfs_trim(line.content) : line.content).length == 0;
+    bool is_blank = (settings->header ? sfs_trim(line.content) : line.content).length == 0 &&
+                    !memchr(line.content.bytes, opening->dialect.delimiter, line.content.length);
     if (is_skipped || is_blank || sfs_is_comment(recipe, line.content) ||
         read_separator_hint(opening, line.content))
         return pass_line(opening, input, line);

@@ -64,7 +64,7 @@ static int deliver(struct sfs_parser *parser, struct sfs_batch *batch, struct sf
     if (parser->awaits_stored_header)
         return take_stored_header(parser, err);
     if (parser->reads_text_map)
-        sfs_review_note(&parser->review, parser->scanner);
+        sfs_review_note(&parser->review, &parser->opening, parser->scanner);
     return parser->options.sink(parser->options.context, batch, err);
 }
 

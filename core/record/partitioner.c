@@ -63,10 +63,11 @@ int32_t sfs_spark_hash(struct sfs_slice text, int32_t seed)
     return (int32_t)(hash ^ hash >> 16);
 }
 
-static bool is_null(const struct sfs_recipe *recipe, const struct sfs_field *field)
+static __attribute__((cold, noinline)) bool is_null(const struct sfs_recipe *recipe,
+                                                    const struct sfs_field *field)
 {
     return (sfs_recipe_has_json_null(recipe) && sfs_slice_is(field->source, "null")) ||
-           (recipe->null_count > 0 && sfs_is_null_marker(recipe, field->value));
+           sfs_is_null_marker(recipe, field->value);
 }
 
 /* Spark leaves the hash as it is for a null. */

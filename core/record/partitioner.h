@@ -1,7 +1,7 @@
 /* Partitioners. Their results are part of the contract: they never change between releases. */
 #pragma once
 
-#include "record/recipe.h"
+#include "record/recipe_parts.h"
 
 struct sfs_partitioner {
     const char *name;

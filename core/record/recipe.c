@@ -190,14 +190,6 @@ static int compile_null(struct sfs_recipe *recipe, const struct sfs_settings *se
     return 0;
 }
 
-bool sfs_is_null_marker(const struct sfs_recipe *recipe, struct sfs_slice value)
-{
-    for (size_t i = 0; i < recipe->null_count; i++)
-        if (sfs_slice_equal(sfs_trim(value), recipe->null_markers[i]))
-            return true;
-    return false;
-}
-
 static int compile_partitioner(struct sfs_recipe *recipe, const struct sfs_settings *settings,
                                struct sfs_error *err)
 {

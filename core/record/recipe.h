@@ -2,50 +2,7 @@
  * A recipe is immutable, and shared by counting references. */
 #pragma once
 
-#include "model/settings.h"
-#include "record/batch.h"
-#include "shufflefs_plugin.h"
-
-#include <stdatomic.h>
-
-enum { SFS_MAX_COLUMNS = 3 * SFS_MAX_FIELDS + 1 };
-
-/* A field that the settings mention. Unused for `count`, which reads none. */
-struct sfs_column {
-    const char *setting;      /* which one mentions it */
-    struct sfs_slice spelled; /* as it does; NULL if unused */
-    struct sfs_slice name;    /* without its quotes; the recipe owns it */
-    bool by_name, may_be_path;
-    uint32_t number; /* 0 is the whole record */
-    bool numeric, descending;
-    char *title;      /* its name in a combined record's header */
-    char *json_title; /* the same as a JSON string */
-};
-
-struct sfs_recipe {
-    atomic_uint references;
-    struct sfs_settings settings;
-    const struct sfs_format *format;
-    const struct shufflefs_codec *codec;
-
-    /* The key fields, then one for each aggregate, then those of order_by, then field:F's. */
-    struct sfs_column columns[SFS_MAX_COLUMNS];
-    size_t key_count, aggregate_count, order_count, column_count;
-
-    /* Either aggregates, one for each column, or a single combiner of whole records. */
-    const struct sfs_combiner *combiners[SFS_MAX_FIELDS];
-    size_t combiner_count;
-    const struct shufflefs_combiner *plugin_combiner;
-
-    struct sfs_slice null_markers[SFS_MAX_FIELDS]; /* the recipe owns them */
-    size_t null_count;
-
-    const struct sfs_partitioner *partitioner;
-    const struct shufflefs_partitioner *plugin_partitioner;
-    struct sfs_buffer bound_bytes;
-    struct sfs_slice *bounds; /* as sort keys */
-    uint64_t *bound_prefixes;
-};
+#include "record/recipe_parts.h"
 
 /* EINVAL names the setting that does not fit. */
 struct sfs_recipe *sfs_recipe_new(struct sfs_slice settings_text, struct sfs_error *err);
@@ -61,23 +18,3 @@ int sfs_recipe_check_values(const struct sfs_settings *settings, struct sfs_erro
 /* Fails with EINVAL, saying that no record of the shuffle has this key field. */
 int sfs_recipe_refuse_absent_key(const struct sfs_recipe *recipe, size_t key_index,
                                  struct sfs_error *err);
-
-/* Whether the setting `null` lists this value, outer spaces aside. */
-bool sfs_is_null_marker(const struct sfs_recipe *recipe, struct sfs_slice value);
-
-/* Whether JSON's null is one thing and the text "null" another. */
-static inline bool sfs_recipe_has_json_null(const struct sfs_recipe *recipe)
-{
-    return recipe->settings.format == SFS_JSONL && recipe->settings.edition > SFS_FIRST_EDITION;
-}
-
-/* Whether a partition is more than its blocks one after another. */
-static inline bool sfs_recipe_computes(const struct sfs_recipe *recipe)
-{
-    return recipe->combiner_count > 0 || recipe->settings.order != SFS_ORDER_NONE;
-}
-
-static inline bool sfs_recipe_combines_maps(const struct sfs_recipe *recipe)
-{
-    return recipe->combiner_count > 0 && recipe->settings.map_side_combine;
-}

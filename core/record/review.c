@@ -37,7 +37,20 @@ static const char *footer_oddity(struct sfs_slice line, char delimiter)
     return NULL;
 }
 
-void sfs_review_note(struct sfs_review *review, const struct sfs_scanner *scanner)
+/* Returns its line, or 0. Files that were joined with cat have one each. */
+static uint64_t find_header(const struct sfs_batch *batch, struct sfs_slice header)
+{
+    const struct sfs_slice *end = batch->records + batch->count;
+#pragma GCC unroll 8
+    for (const struct sfs_slice *record = batch->records; record < end; record++)
+        if (record->length == header.length && record->bytes[0] == header.bytes[0] &&
+            sfs_slice_equal(*record, header))
+            return batch->lines[record - batch->records];
+    return 0;
+}
+
+void sfs_review_note(struct sfs_review *review, const struct sfs_opening *opening,
+                     const struct sfs_scanner *scanner)
 {
     const struct sfs_batch *batch = &scanner->batch;
     struct sfs_buffer *kept = &review->first_records;
@@ -49,6 +62,8 @@ void sfs_review_note(struct sfs_review *review, const struct sfs_scanner *scanne
     }
     review->records += batch->count;
     review->last_line = batch->lines[batch->count - 1];
+    if (scanner->header_fields > 0 && !review->repeated_header_line)
+        review->repeated_header_line = find_header(batch, sfs_buffer_slice(&opening->header_line));
     if (scanner->header_fields > 1)
         review->last_record_oddity =
             footer_oddity(sfs_line_content(batch->records[batch->count - 1]),
@@ -161,6 +176,11 @@ static void review_table(struct sfs_review *review, const struct sfs_scanner *sc
         header.bytes + header.length - first_delimiter == scanner->header_fields - 1)
         warn(review, "the header '%.*s' names at most one column; if it is a title, set skip",
              SFS_EXCERPT(header));
+    if (review->repeated_header_line)
+        warn(review,
+             "line %" PRIu64
+             " repeats the header, and counts as a record; give each file a map of its own",
+             review->repeated_header_line);
     if (scanner->short_records > 0)
         warn(review,
              "line %" PRIu64 " has fewer fields than the header, and counts as a record (%" PRIu64

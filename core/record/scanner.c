@@ -69,6 +69,8 @@ void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const u
                 scanner->wanted[count++] = (struct sfs_wanted){i + 1, i};
         } else if (column->by_name && !positions) {
             scanner->named_columns |= UINT64_C(1) << i;
+            /* An empty name starts with its closing quote. */
+            scanner->name_initials |= sfs_initial_bit(column->name.bytes[0]) | sfs_initial_bit('"');
             scanner->path_columns |= (uint64_t)column->may_be_path << i;
         } else if (column->by_name || column->number > 0) {
             scanner->wanted[count++] =

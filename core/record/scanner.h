@@ -21,7 +21,8 @@ struct sfs_scanner {
     struct sfs_wanted *wanted; /* by position, ending with SFS_NO_POSITION */
     uint64_t whole_columns;    /* a bit for each column that is the whole record */
     uint64_t named_columns;    /* a bit for each that is found by its JSON name */
-    uint64_t path_columns;     /* those of them that may be paths */
+    uint64_t name_initials;    /* of their names, to pass over most other members quickly */
+    uint64_t path_columns;     /* a bit for each named column that may be a path */
     uint64_t seen_columns;     /* a bit for each that some JSON record has had */
     bool clears_nulls;         /* whether numbers may be markers of the setting `null` */
     size_t batch_limit;
@@ -33,7 +34,7 @@ struct sfs_scanner {
     uint32_t least_fields, most_fields; /* any other count is irregular */
     uint32_t header_fields;             /* 0 with no header */
     uint32_t trailing_fields;           /* empty ones that each has beyond the header's */
-    uint32_t field_count;               /* of the last one */
+    bool fields_optional; /* a record may lack wanted fields, which are left as they are */
     bool delimiter_guessed;
     uint64_t short_records, first_short_line;
 
@@ -61,6 +62,11 @@ int sfs_fail_at(const struct sfs_recipe *recipe, uint64_t line, struct sfs_error
 int sfs_fail_too_long(const struct sfs_recipe *recipe, struct sfs_error *err);
 int sfs_scanner_fail_too_long(const struct sfs_scanner *scanner, uint64_t line,
                               struct sfs_error *err);
+
+static inline uint64_t sfs_initial_bit(char initial)
+{
+    return UINT64_C(1) << (initial & 63);
+}
 
 /* A text record without its line end. */
 static inline struct sfs_slice sfs_line_content(struct sfs_slice record)

@@ -102,7 +102,7 @@ void sfs_wide_print(const struct sfs_wide *sum, unsigned places, struct sfs_buff
     while (top > 0 && sum->limbs[top] == 0)
         top--;
     bool negative = sum->limbs[top] < 0;
-    char digits[MOST_LIMBS * LIMB_DIGITS], *at = digits + sizeof digits;
+    char digits[MOST_LIMBS * LIMB_DIGITS] = "", *at = digits + sizeof digits;
     const char *point = at + (ptrdiff_t)sum->low * LIMB_DIGITS;
     bool borrowed = false;
     for (int i = 0; i < count; i++) {

@@ -129,6 +129,7 @@ TEST(other_dialects_are_mended_and_keep_their_line_numbers)
     assert_parses("format=csv", BYTES("k,v\na,1,\r\nb,,\n"), BYTES("2<a>a,1\r\n3<b>b,\n"));
     assert_parses("skip=2\ncomment=//", BYTES("x\n\na\n//b\n/c\n//"), BYTES("3<a>a\n5</c>/c\n"));
     assert_parses("max_record=3", BYTES("a\rb\rccc\rd"), BYTES("1<a>a\n2<b>b\n3<ccc>ccc\n4<d>d\n"));
+    assert_parses("header=true", BYTES(" \n\t\na\tb\n"), BYTES("3<a>a\tb\n"));
     assert_parses("", BYTES("a\rb\rc\n"), BYTES("1<a\rb\rc>a\rb\rc\n"));
     assert_refused("format=csv", BYTES("k;v\na;1\n\"b\"c;2\n"), "line 3", "closing quote");
 }
@@ -182,6 +183,7 @@ TEST(what_is_accepted_but_odd_is_a_warning)
     assert_warns("format=csv", "{\"a\": 1, \"b\": 2}\n{\"a\": 1, \"b\": 2}\n", "format=jsonl", 0);
     assert_warns("format=csv", "k,v\na,1\n```\n", "line 3 has fewer fields", 0);
     assert_warns("format=csv", "k,v\na,1\nTotal,1\n", "totals", 0);
+    assert_warns("format=csv", "k,v\na,1\nk,v\nb,2\n", "line 3 repeats the header", 0);
     assert_warns("", "Troms\xf8\t1\n", "--encoding", 0);
     assert_warns(NEW_JSON, "[{\"a\":1},{\"a\":2}]", "one JSON array", 0);
 }
