@@ -1,12 +1,11 @@
 #include "record/carry.h"
 
-enum { FIRST_EXTENSION = 256, LONG_RECORD = 4096 };
+#include "record/long_records.h"
+
+enum { FIRST_EXTENSION = 256, LONG_RECORD = 4096, LONGEST_HELD_SHARE = 8 };
 #define LARGEST_IDLE_BUFFER (256 * SFS_KIB)
 /* Sorting keeps the budget full, which alone should not send every long record to disk. */
 #define OVERDRAFT (8 * SFS_MIB)
-
-/* A parked record comes back into memory that the budget does not have, so only one at a time. */
-static pthread_mutex_t unparking = PTHREAD_MUTEX_INITIALIZER;
 
 static void free_held(struct sfs_carry *carry)
 {
@@ -28,6 +27,9 @@ static bool claim_memory(struct sfs_carry *carry, size_t length)
         return true;
     struct sfs_budget *budget = carry->claim->budget;
     size_t more = length + length / 4 - carry->claimed;
+    /* The rest of the budget is for the copies that sorting it will make. */
+    if (length > MAX(sfs_budget_limit(budget) / LONGEST_HELD_SHARE, SFS_MIB))
+        return false;
     if (!sfs_claim_try(carry->claim, more)) {
         if (sfs_budget_used(budget) + more > sfs_budget_limit(budget) + OVERDRAFT)
             return false;
@@ -79,8 +81,8 @@ static int consume_copy(struct sfs_carry *carry, char *bytes, size_t length, boo
 
 static int consume_parked(struct sfs_carry *carry, bool ended, struct sfs_error *err)
 {
-    SFS_LOCKED(&unparking);
     size_t length = carry->parked.size;
+    SFS_AUTO_LONG_TURN struct sfs_long_turn turn = sfs_long_turn_begin(carry->claim, length);
     char *bytes = sfs_claim_alloc(carry->claim, length, err);
     if (!bytes)
         return -1;
@@ -88,6 +90,13 @@ static int consume_parked(struct sfs_carry *carry, bool ended, struct sfs_error 
     sfs_claim_free(carry->claim, bytes, length);
     plan_retry(carry);
     return result;
+}
+
+static ssize_t consume_held(struct sfs_carry *carry, bool ended, struct sfs_error *err)
+{
+    SFS_AUTO_LONG_TURN struct sfs_long_turn turn =
+        sfs_long_turn_begin(carry->claim, carry->held.length);
+    return carry->consume(carry->context, sfs_buffer_slice(&carry->held), ended, err);
 }
 
 /* Adds the start of *piece to what waits, and gives back what that turns out not to need. */
@@ -102,7 +111,7 @@ static int extend(struct sfs_carry *carry, struct sfs_slice *piece, struct sfs_e
         return 0;
     if (carry->parked.size > 0)
         return consume_parked(carry, false, err);
-    ssize_t used = carry->consume(carry->context, sfs_buffer_slice(&carry->held), false, err);
+    ssize_t used = consume_held(carry, false, err);
     SFS_TRY(used);
     bool caught_up = (size_t)used >= before;
     if (caught_up)
@@ -129,7 +138,7 @@ int sfs_carry_end(struct sfs_carry *carry, struct sfs_error *err)
 {
     if (carry->parked.size > 0)
         return consume_parked(carry, true, err);
-    ssize_t used = carry->consume(carry->context, sfs_buffer_slice(&carry->held), true, err);
+    ssize_t used = consume_held(carry, true, err);
     SFS_TRY(used);
     drop_held(carry, (size_t)used);
     return 0;

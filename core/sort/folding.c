@@ -159,6 +159,10 @@ int sfs_refolder_add(void *context, uint32_t partition, struct sfs_slice key, st
     struct sfs_refolder *refolder = context;
     if (refolder->seen > 0 && partition == refolder->partition &&
         sfs_slice_equal(key, sfs_buffer_slice(&refolder->key))) {
+        /* `first` has its answer, and folding would only copy it again. */
+        const struct sfs_recipe *recipe = refolder->folding.fold.recipe;
+        if (recipe->aggregate_count == 0 && !recipe->plugin_combiner)
+            return 0;
         if (refolder->seen++ == 1)
             SFS_TRY(start_folding(refolder, err));
         return refold(refolder, body, err);

@@ -12,6 +12,8 @@ enum {
     OFFSET_BITS = 18, /* of a place, in units of 8 bytes; the rest count chunks from 1 */
     MOST_CHUNKS = (1 << (32 - OFFSET_BITS)) - SFS_BATCH_SIZE - 1,
     MOST_BITS = 30,
+    LONG_KEY = 128 << 10,
+    KEY_COPIES = 3,
     LOOK_AHEAD = 32, /* records between fetching a slot or group and using it */
 };
 _Static_assert(SFS_ARENA_CHUNK_LIMIT <= (size_t)8 << OFFSET_BITS, "every offset has a place");
@@ -30,6 +32,7 @@ struct sfs_groups {
     struct slot *slots;
     int bits;
     size_t count;
+    size_t longest_key; /* of those whose copies the arena is charged for */
     struct sfs_buffer label;
 };
 
@@ -57,7 +60,7 @@ void sfs_groups_clear(struct sfs_groups *groups)
     sfs_groups_drop_table(groups);
     sfs_arena_clear(&groups->folding.overflow);
     sfs_release_if_large(&groups->folding.record);
-    groups->count = 0;
+    groups->count = groups->longest_key = 0;
 }
 
 void sfs_groups_free(struct sfs_groups *groups)
@@ -148,6 +151,11 @@ static char *add_group(struct sfs_groups *groups, const struct sfs_batch *batch,
         label = sfs_buffer_slice(&groups->label);
     }
     struct sfs_arena *arena = groups->arena;
+    /* Printing a group and writing it to a run each copy its key. */
+    if (key.length > LONG_KEY && key.length > groups->longest_key) {
+        sfs_arena_charge(arena, KEY_COPIES * (key.length - groups->longest_key));
+        groups->longest_key = key.length;
+    }
     size_t lead = groups->folding.state_size;
     char *group =
         sfs_arena_alloc(arena, lead + sizeof(struct sfs_entry) + key.length + label.length, err);

@@ -57,7 +57,9 @@ def test_the_longest_keys_combine_for_many_writers_and_readers(small):
 @pytest.mark.parametrize("settings", [{"order": "key"}, {"combine": "first"}], ids=str)
 def test_the_longest_records_with_short_keys_are_sorted(small, settings):
     records = [b"%d\t" % i + b"v" * 16_000_000 + b"\n" for i in range(4)]
-    job = new_job(small, maps=1, **settings)
-    commit(job, "a", b"".join(reversed(records)))
-    same = partitions(job) == [b"".join(records)]
+    job = new_job(small, maps=2, **settings)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda name: commit(job, name, b"".join(reversed(records))), "ab"))
+    copies = 1 if "combine" in settings else 2
+    same = partitions(job) == [b"".join(record * copies for record in records)]
     assert same
