@@ -5,7 +5,10 @@
 #include "base/pool.h"
 #include "base/table.h"
 
+#include <malloc.h>
+
 enum { SHRINK_ROUNDS = 4 };
+#define FREED_BETWEEN_TRIMS (8 * SFS_MIB)
 #define MEMORY_PER_MERGE (32 * SFS_MIB)
 
 struct sfs_budget {
@@ -15,6 +18,7 @@ struct sfs_budget {
     size_t pinned;    /* a part of `used` */
     unsigned holders; /* claims, caches aside, that hold something */
     unsigned free_merges;
+    atomic_size_t freed; /* in all, as told to sfs_budget_note_freed */
     struct sfs_claim *claims;
     struct sfs_spares spares; /* at most limit - used, so that they never add to the peak */
 };
@@ -53,6 +57,13 @@ size_t sfs_budget_used(struct sfs_budget *budget)
 void sfs_budget_tidy(struct sfs_budget *budget)
 {
     sfs_spares_age(&budget->spares);
+}
+
+void sfs_budget_note_freed(struct sfs_budget *budget, size_t bytes)
+{
+    size_t before = atomic_fetch_add(&budget->freed, bytes);
+    if ((before + bytes) / FREED_BETWEEN_TRIMS != before / FREED_BETWEEN_TRIMS)
+        (void)malloc_trim(0);
 }
 
 bool sfs_budget_pin(struct sfs_budget *budget, size_t bytes)

@@ -35,6 +35,10 @@ size_t sfs_budget_used(struct sfs_budget *budget);
 /* Gives the system back the spare pages that nobody has reused since the last call. */
 void sfs_budget_tidy(struct sfs_budget *budget);
 
+/* Call it after freeing bytes that malloc gave and a claim held for long. Other threads cannot
+ * reuse them, since malloc keeps several arenas, so now and then the system is given them back. */
+void sfs_budget_note_freed(struct sfs_budget *budget, size_t bytes);
+
 /* For memory that is held from start to end and is in no claim. The claims share what it leaves.
  * False, and nothing is taken, if all of it together would pass the overdraft. */
 bool sfs_budget_pin(struct sfs_budget *budget, size_t bytes);

@@ -59,15 +59,18 @@ static void destroy_table(struct sfs_cached *cached)
     struct sfs_table *table = SFS_CONTAINER(cached, struct sfs_table, cached);
     sfs_side_file_free(&table->side);
     free(table->stripe);
+    sfs_budget_note_freed(table->budget, cached->cost);
     free(table);
 }
 
-static struct sfs_table *new_table(uint64_t shuffle, uint64_t attempt, struct sfs_error *err)
+static struct sfs_table *new_table(const struct sfs_store *store, uint64_t shuffle,
+                                   uint64_t attempt, struct sfs_error *err)
 {
     struct sfs_table *table = sfs_calloc(1, sizeof *table, err);
     if (table)
-        table->cached = (struct sfs_cached){.key = {shuffle, attempt, SFS_TABLE_PART},
-                                            .destroy = destroy_table};
+        *table = (struct sfs_table){
+            {.key = {shuffle, attempt, SFS_TABLE_PART}, .destroy = destroy_table},
+            store->options.budget};
     return table;
 }
 
@@ -106,7 +109,7 @@ struct sfs_table *sfs_table_get(struct sfs_store *store, uint64_t shuffle, uint6
     struct sfs_cached *cached = sfs_cache_find(store->options.memory, key);
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_table, cached);
-    struct sfs_table *table = new_table(shuffle, attempt, err);
+    struct sfs_table *table = new_table(store, shuffle, attempt, err);
     if (!table)
         return NULL;
     if (load_table(store, table, err) < 0) {
@@ -315,7 +318,7 @@ int sfs_store_verify(struct sfs_store *store, uint64_t shuffle, uint64_t attempt
 {
     struct sfs_holding holding;
     SFS_TRY(find_holding(store, shuffle, attempt, &holding, err));
-    struct sfs_table *table = new_table(shuffle, attempt, err);
+    struct sfs_table *table = new_table(store, shuffle, attempt, err);
     if (!table)
         return -1;
     int result = verify_files(store, table, err);

@@ -8,6 +8,7 @@ extern const struct sfs_block_source sfs_local_blocks;
 /* A side file, loaded and checked against its index. Release it with sfs_table_release. */
 struct sfs_table {
     struct sfs_cached cached;
+    struct sfs_budget *budget;
     struct sfs_stripe *stripe; /* only in a map of many small blocks */
     struct sfs_side_file side;
 };
