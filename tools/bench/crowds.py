@@ -12,6 +12,7 @@ import os
 import resource
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -65,6 +66,10 @@ def write_at_once(job: Path, count: str, source: str, repeats: str) -> None:
 
     with ThreadPoolExecutor(len(maps)) as pool:
         list(pool.map(write, maps))
+    while (now := status(job))["maps_committed"] < len(maps):
+        failed = [each for each in now["failed"] if int(each["map"]) < len(maps)]
+        require(not failed, str(failed))
+        time.sleep(0.1)
 
 
 def read_copies(job: Path, repeats: str, out: str) -> None:

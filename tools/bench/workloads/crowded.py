@@ -62,7 +62,6 @@ def _writers(bench: Bench, memory: int, flags: str, size: int, count: int, verif
     with bench.scratch() as out, _session(bench, memory) as session:
         session.create(*flags.split())
         session.act("write_at_once", count, source.files[0], repeats)
-        run("cat", session.job / "status", limit=HOURS)  # which waits for the commits
         session.command("seal")
         run(bench.shufflefs, "wait", session.job, limit=SHORT)
         session.act("read_copies", repeats, out / "result")
