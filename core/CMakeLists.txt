@@ -1,12 +1,23 @@
 pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET
-                  liblz4 libzstd libxxhash jansson libmicrohttpd libcurl)
+                  liblz4 libzstd libxxhash jansson libmicrohttpd libcurl libprotobuf-c)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(message_sources ${generated}/state.pb-c.c ${generated}/tracker.pb-c.c)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${message_sources} ${generated}/state.pb-c.h ${generated}/tracker.pb-c.h
+                   COMMAND ${PROTOC_C} --c_out=${generated} state.proto tracker.proto
+                   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/messages
+                   DEPENDS messages/state.proto messages/tracker.proto)
+add_custom_target(messages DEPENDS ${message_sources})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)
 list(FILTER core_sources EXCLUDE REGEX "/core/api/")
-add_library(sfs_core STATIC ${core_sources})
+add_library(sfs_core STATIC ${core_sources} ${message_sources})
+add_dependencies(sfs_core messages)
 target_include_directories(sfs_core PUBLIC . include)
-target_include_directories(sfs_core SYSTEM PUBLIC ${UTHASH_INCLUDE_DIR})
+target_include_directories(sfs_core SYSTEM PUBLIC ${UTHASH_INCLUDE_DIR} ${generated})
 target_link_libraries(sfs_core PUBLIC PkgConfig::CORE_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(libshufflefs SHARED api/shufflefs.c)

@@ -18,14 +18,14 @@ static bool parse_range(const char *name, uint64_t partitions, struct sfs_conten
     return true;
 }
 
-/* The directory's own look-up has just asked the tracker, and its blocks never change. */
+/* The directory's own look-up has just found the map, and its blocks never change. */
 static int look_up_block(struct sfs_call *call, struct sfs_inode *directory, const char *name,
                          struct sfs_found *found)
 {
-    struct sfs_content content = {.map = directory->name, .version = directory->key.item};
-    if (!parse_range(name, sfs_job_summary(directory->job).partitions, &content))
+    struct sfs_content content = {directory->shuffle, directory->name, directory->key.item};
+    if (!parse_range(name, sfs_shuffle_summary(directory->shuffle).partitions, &content))
         return sfs_fail_not_found(call);
-    SFS_TRY(sfs_find_content(call, directory->job, &content, found));
+    SFS_TRY(sfs_find_content(call, &content, found));
     found->name_lasts = found->attributes.lasting;
     return 0;
 }
@@ -34,9 +34,10 @@ static int list_blocks(struct sfs_call *call, struct sfs_inode *directory,
                        struct sfs_listing *listing)
 {
     (void)call;
-    struct sfs_content block = {directory->name, directory->key.item, 0, 1};
-    listing->numbered = (struct sfs_numbering){.set = sfs_content_set(directory->job, &block),
-                                               .count = sfs_job_summary(directory->job).partitions};
+    struct sfs_content block = {directory->shuffle, directory->name, directory->key.item, 0, 1};
+    listing->numbered =
+        (struct sfs_numbering){.set = sfs_content_set(&block),
+                               .count = sfs_shuffle_summary(directory->shuffle).partitions};
     return 0;
 }
 
@@ -56,21 +57,27 @@ static const struct sfs_kind map_kind = {.name = "map's blocks",
 static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const char *name,
                        struct sfs_found *found)
 {
-    SFS_TRY(sfs_job_settle(directory->job, name, SFS_SETTLE_ALL, &call->wait, &call->err));
-    struct sfs_name_state state = sfs_job_name_state(directory->job, name);
-    if (!state.committed)
+    struct sfs_map_facts facts;
+    SFS_TRY(sfs_map_look_up(call->fs->attempts, directory->shuffle, name, &facts, &call->wait,
+                            &call->err));
+    if (!facts.committed)
         return sfs_fail_not_found(call);
-    return sfs_inode_get(call, &map_kind, directory->job, state.map.content, 0, name, found);
+    return sfs_inode_get(call, &map_kind, directory->shuffle, facts.map.content, 0, name, found);
 }
 
 static int list_maps(struct sfs_call *call, struct sfs_inode *directory,
                      struct sfs_listing *listing)
 {
-    SFS_TRY(sfs_job_settle(directory->job, NULL, SFS_SETTLE_ALL, &call->wait, &call->err));
-    SFS_AUTO_ROSTER struct sfs_roster *roster = sfs_job_roster(directory->job, &call->err);
+    SFS_TRY(
+        sfs_shuffle_settle(call->fs->attempts, directory->shuffle, NULL, &call->wait, &call->err));
+    struct sfs_summary summary = sfs_shuffle_summary(directory->shuffle);
+    struct sfs_wait wait = sfs_runtime_wait(call->fs->runtime, &call->wait);
+    SFS_AUTO_ROSTER struct sfs_roster *roster =
+        sfs_shuffle_roster(directory->shuffle, &summary, &wait, &call->err);
     if (!roster)
         return -1;
-    for (const struct sfs_map_info *map = roster->maps; map < roster->maps + roster->count; map++) {
+    for (const struct sfs_roster_entry *map = roster->maps; map < roster->maps + roster->count;
+         map++) {
         struct sfs_inode_key key =
             sfs_inode_key(&map_kind, directory->key.shuffle, map->content, 0);
         SFS_TRY(sfs_listing_add(listing, map->name, sfs_inode_number(key, 0), S_IFDIR, &call->err));
@@ -80,8 +87,11 @@ static int list_maps(struct sfs_call *call, struct sfs_inode *directory,
 
 static int forget_map(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
-    uint64_t content = sfs_job_name_state(directory->job, name).map.content;
-    sfs_inode_retire(call->fs, sfs_inode_key(&map_kind, directory->key.shuffle, content, 0));
+    struct sfs_map_facts facts;
+    SFS_TRY(sfs_map_look_up(call->fs->attempts, directory->shuffle, name, &facts, &call->wait,
+                            &call->err));
+    sfs_inode_retire(call->fs,
+                     sfs_inode_key(&map_kind, directory->key.shuffle, facts.map.content, 0));
     return 0;
 }
 

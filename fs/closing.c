@@ -1,9 +1,9 @@
 /* Maps that commit at their last close. Each open for writing is an attempt of its own.
  *
  * FLUSH comes with every close, while the closer can still be examined, but does not say whether
- * it is the last. RELEASE says so, but comes after `close` has returned. So each FLUSH tells the
- * tracker that the attempt is closing, which makes readers wait (node/settle.c). A watcher takes
- * that back when a write follows, or when it finds a process that still has the file open. */
+ * it is the last. RELEASE says so, but comes after `close` has returned. So each FLUSH makes
+ * readers wait (node/closes.h), and a watcher lets them go on when a write follows, or when it
+ * finds a process that still has the file open. No lock here is held while the tracker is asked. */
 #include "process.h"
 #include "tree.h"
 
@@ -28,10 +28,9 @@ struct writing {
     pid_t *writers, last_writer, last_closer;
     size_t writer_count, writer_capacity;
     struct sfs_error process_failure; /* the latest */
-    bool last_closer_failed;
 
-    uint64_t closing; /* as in sfs_open_attempt */
-    int64_t announced_ms, flushed_ms;
+    uint64_t undecided_close; /* the attempt's number for it; 0 if there is none */
+    int64_t flushed_ms;
     uint64_t flushes;
     bool known_open; /* since the last FLUSH */
     bool watched, released;
@@ -85,25 +84,31 @@ static bool leave_inode(struct writing *writing, bool has_verdict)
     return inode->verdicts == writing->verdicts_at_open;
 }
 
+static struct sfs_attempt *attempt_of(struct writing *writing)
+{
+    SFS_LOCKED(&writing->lock);
+    return sfs_attempt_retain(writing->attempt);
+}
+
 /* `{ a; b >> /dev/stdout; } > map` is one task's output in two attempts, so neither is whole. */
-static int check_first_write(struct sfs_call *call, struct writing *writing)
+static int check_first_write(struct sfs_call *call, struct writing *writing,
+                             struct sfs_attempt *attempt)
 {
     struct sfs_inode *inode = writing->inode;
     pthread_mutex_lock(&inode->lock);
     if (!inode->first_written && !writing->has_left)
-        inode->first_written = sfs_attempt_retain(writing->attempt);
-    SFS_AUTO_ATTEMPT struct sfs_attempt *other = inode->reopened_as_output &&
-                                                         inode->first_written &&
-                                                         inode->first_written != writing->attempt
-                                                     ? sfs_attempt_retain(inode->first_written)
-                                                     : NULL;
+        inode->first_written = sfs_attempt_retain(attempt);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *other =
+        inode->reopened_as_output && inode->first_written && inode->first_written != attempt
+            ? sfs_attempt_retain(inode->first_written)
+            : NULL;
     pthread_mutex_unlock(&inode->lock);
     if (!other)
         return 0;
     sfs_error_set(&call->err, EBUSY,
                   "it was also written through /dev/stdout, which opens it anew; write to the "
                   "descriptor (>&1), or through a pipe");
-    sfs_attempt_fail(other, NULL, &call->err, &call->wait);
+    sfs_attempt_fail(other, &call->err, &call->wait);
     return -1;
 }
 
@@ -111,43 +116,54 @@ static int write_map(struct sfs_call *call, struct sfs_handle *handle, uint64_t 
                      struct sfs_slice bytes)
 {
     struct writing *writing = writing_of(handle);
-    SFS_LOCKED(&writing->lock);
+    pthread_mutex_lock(&writing->lock);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_attempt_retain(writing->attempt);
     writing->known_open = true;
-    if (note_writer(writing, call->thread, &call->err) < 0 ||
-        (writing->attempt->size == 0 && check_first_write(call, writing) < 0)) {
-        sfs_attempt_fail(writing->attempt, NULL, &call->err, &call->wait);
+    int noted = note_writer(writing, call->thread, &call->err);
+    pthread_mutex_unlock(&writing->lock);
+    if (noted < 0 ||
+        (sfs_attempt_size(attempt) == 0 && check_first_write(call, writing, attempt) < 0)) {
+        sfs_attempt_fail(attempt, &call->err, &call->wait);
         return -1;
     }
-    return sfs_attempt_write(writing->attempt, writing->appends ? SFS_APPEND : offset, bytes,
-                             &call->wait, &call->err);
+    return sfs_attempt_write(attempt, writing->appends ? SFS_APPEND : offset, bytes, &call->wait,
+                             &call->err);
+}
+
+static struct sfs_attempt *begin_attempt(struct sfs_call *call, const struct sfs_inode *inode)
+{
+    return sfs_begin_attempt(call, inode->shuffle,
+                             (struct sfs_attempt_options){SFS_ON_CLOSE, inode->name});
 }
 
 static int truncate_map(struct sfs_call *call, struct sfs_handle *handle, uint64_t size)
 {
     struct writing *writing = writing_of(handle);
-    SFS_LOCKED(&writing->lock);
-    SFS_TRY(sfs_attempt_check(writing->attempt, &call->err));
-    if (size == writing->attempt->size)
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = attempt_of(writing);
+    SFS_TRY(sfs_attempt_check(attempt, &call->err));
+    if (size == sfs_attempt_size(attempt))
         return 0;
     if (size != 0)
-        return sfs_fail_truncation(call, writing->attempt, size);
-    struct sfs_attempt *fresh = sfs_begin_attempt(call, writing->inode->job, writing->inode->name);
+        return sfs_fail_truncation(call, attempt, size);
+    struct sfs_attempt *fresh = begin_attempt(call, writing->inode);
     if (!fresh) {
-        sfs_attempt_fail(writing->attempt, NULL, &call->err, &call->wait);
+        sfs_attempt_fail(attempt, &call->err, &call->wait);
         return -1;
     }
-    sfs_attempt_abort(writing->attempt, &call->wait);
-    sfs_attempt_release(writing->attempt);
-    sfs_inode_set_attempt(writing->inode, writing->attempt = fresh);
-    writing->writer_count = writing->closing = 0;
+    sfs_inode_set_attempt(writing->inode, fresh);
+    pthread_mutex_lock(&writing->lock);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *replaced = writing->attempt;
+    writing->attempt = fresh;
+    writing->writer_count = writing->undecided_close = 0;
+    pthread_mutex_unlock(&writing->lock);
+    sfs_attempt_abort(replaced, &call->wait);
     return 0;
 }
 
 static int sync_map(struct sfs_call *call, struct sfs_handle *handle)
 {
-    struct writing *writing = writing_of(handle);
-    SFS_LOCKED(&writing->lock);
-    return sfs_attempt_check(writing->attempt, &call->err);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = attempt_of(writing_of(handle));
+    return sfs_attempt_check(attempt, &call->err);
 }
 
 static bool is_stopping(void *fs)
@@ -155,16 +171,16 @@ static bool is_stopping(void *fs)
     return ((struct sfs_filesystem *)fs)->stopping;
 }
 
-/* Needs the lock, so that no FLUSH returns between the finding and the telling. */
-static void announce_open(struct writing *writing)
+/* Needs the lock, and drops it meanwhile. */
+static void let_readers_go_on(struct writing *writing)
 {
-    struct sfs_wait wait =
-        sfs_brief_wait(&(struct sfs_wait){.cancelled = is_stopping, .context = writing->fs});
-    struct sfs_error err;
-    if (sfs_attempt_announce_closing(writing->attempt, writing->closing + 1, &wait, &err) == 0 ||
-        sfs_attempt_check(writing->attempt, &err) < 0 || err.code != EIO)
-        writing->closing++;
-    writing->announced_ms = 0; /* whatever came of it, the next FLUSH announces afresh */
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_attempt_retain(writing->attempt);
+    uint64_t close = writing->undecided_close;
+    writing->undecided_close = 0;
+    pthread_mutex_unlock(&writing->lock);
+    sfs_attempt_stay_open(attempt, close,
+                          &(struct sfs_wait){.cancelled = is_stopping, .context = writing->fs});
+    pthread_mutex_lock(&writing->lock);
 }
 
 /* Needs the lock, and drops it meanwhile. */
@@ -184,7 +200,7 @@ static void search_for_holder(struct writing *writing)
 static void destroy(struct writing *writing)
 {
     sfs_attempt_release(writing->attempt);
-    sfs_inode_release(writing->fs, writing->inode, 1);
+    sfs_inode_release(writing->fs, writing->inode);
     free(writing->writers);
     free(writing);
 }
@@ -193,7 +209,7 @@ static void watch(struct sfs_task *task)
 {
     struct writing *writing = SFS_CONTAINER(task, struct writing, watcher);
     SFS_LOCKED(&writing->lock);
-    for (int64_t searched_ms = 0; writing->closing % 2 == 1 && !writing->released;) {
+    for (int64_t searched_ms = 0; writing->undecided_close && !writing->released;) {
         sfs_cond_wait_ms(&writing->changed, &writing->lock, WATCH_MS);
         /* A search reads all of /proc, so they grow further apart. */
         int64_t since_flush = sfs_now_ms() - writing->flushed_ms;
@@ -202,64 +218,65 @@ static void watch(struct sfs_task *task)
             search_for_holder(writing);
             searched_ms = sfs_now_ms();
         }
-        if (!writing->released && writing->known_open && writing->closing % 2 == 1)
-            announce_open(writing);
+        if (!writing->released && writing->known_open && writing->undecided_close)
+            let_readers_go_on(writing);
     }
     writing->watched = false;
     pthread_cond_broadcast(&writing->changed);
 }
 
-/* A fresh number also tells those who wait on the one before that it was not the last close. */
-static int announce_closing(struct sfs_call *call, struct writing *writing)
+/* Fails if the closer has failed and has written. */
+static int judge_closer(struct sfs_call *call, struct writing *writing, bool *likely_to_fail)
 {
-    if (writing->closing % 2 == 1 && sfs_now_ms() - writing->announced_ms < WATCH_MS)
+    struct sfs_error why;
+    bool has_failed = sfs_process_has_failed(call->thread, call->caller.user, &why);
+    pid_t failed_process = has_failed ? sfs_process_of(call->thread) : 0;
+    SFS_LOCKED(&writing->lock);
+    writing->last_closer = call->thread;
+    if (has_failed)
+        writing->process_failure = why;
+    *likely_to_fail =
+        has_failed || (writing->process_failure.code && sfs_attempt_size(writing->attempt) == 0);
+    if (!has_failed || !has_written(writing, failed_process))
         return 0;
-    writing->closing += writing->closing % 2 + 1;
-    struct sfs_wait wait = writing->last_closer_failed ? sfs_brief_wait(NULL) : call->wait;
-    if (sfs_attempt_announce_closing(writing->attempt, writing->closing, &wait, &call->err) < 0) {
-        sfs_attempt_fail(writing->attempt, NULL, &call->err, &wait);
-        return -1;
-    }
-    writing->announced_ms = sfs_now_ms();
-    return 0;
+    call->err = why;
+    return -1;
 }
 
-static int judge_close(struct sfs_call *call, struct writing *writing)
+static int close_attempt(struct sfs_call *call, struct writing *writing,
+                         struct sfs_attempt *attempt, uint64_t *close)
 {
-    SFS_TRY(sfs_attempt_check(writing->attempt, &call->err));
-    struct sfs_error why;
-    writing->last_closer = call->thread;
-    writing->last_closer_failed = sfs_process_has_failed(call->thread, call->caller.user, &why);
-    if (writing->last_closer_failed)
-        writing->process_failure = why;
-    if (writing->last_closer_failed && has_written(writing, sfs_process_of(call->thread))) {
-        sfs_attempt_fail(writing->attempt, NULL, &why, &call->wait);
-        call->err = why;
+    bool likely_to_fail;
+    SFS_TRY(sfs_attempt_check(attempt, &call->err));
+    if (judge_closer(call, writing, &likely_to_fail) < 0) {
+        sfs_attempt_fail(attempt, &call->err, &call->wait);
         return -1;
     }
-    writing->attempt->likely_to_fail =
-        writing->last_closer_failed ||
-        (writing->process_failure.code && writing->attempt->size == 0);
-    writing->flushes++;
-    writing->known_open = false;
-    SFS_TRY(announce_closing(call, writing));
-    writing->flushed_ms = sfs_now_ms();
-    return 0;
+    struct sfs_wait wait = likely_to_fail ? sfs_brief_wait(NULL) : call->wait;
+    return sfs_attempt_close(attempt, likely_to_fail, close, &wait, &call->err);
 }
 
 static int flush_map(struct sfs_call *call, struct sfs_handle *handle)
 {
     struct writing *writing = writing_of(handle);
-    pthread_mutex_lock(&writing->lock);
-    int result = judge_close(call, writing);
-    if (result < 0)
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = attempt_of(writing);
+    uint64_t close;
+    if (close_attempt(call, writing, attempt, &close) < 0) {
         (void)leave_inode(writing, true);
-    bool needs_watcher = result == 0 && !writing->watched;
-    writing->watched |= needs_watcher;
+        return -1;
+    }
+    pthread_mutex_lock(&writing->lock);
+    writing->flushes++;
+    writing->known_open = false;
+    writing->flushed_ms = sfs_now_ms();
+    if (attempt == writing->attempt)
+        writing->undecided_close = MAX(writing->undecided_close, close);
+    bool needs_watcher = !writing->watched;
+    writing->watched = true;
     pthread_mutex_unlock(&writing->lock);
     if (needs_watcher)
         sfs_pool_submit(call->fs->watchers, &writing->watcher);
-    return result;
+    return 0;
 }
 
 static bool is_opened_again(struct writing *writing)
@@ -280,7 +297,7 @@ static void commit_empty_later(struct sfs_task *task)
     struct writing *writing = SFS_CONTAINER(task, struct writing, watcher);
     bool superseded = is_opened_again(writing);
     struct sfs_wait wait =
-        writing->fs->stopping ? sfs_brief_wait(NULL) : sfs_node_wait(writing->fs->node);
+        writing->fs->stopping ? sfs_brief_wait(NULL) : sfs_runtime_wait(writing->fs->runtime, NULL);
     struct sfs_error listed_in_status;
     if (superseded)
         sfs_attempt_abort(writing->attempt, &wait);
@@ -307,12 +324,13 @@ static void release_map(struct sfs_call *call, struct sfs_handle *handle)
     struct sfs_attempt *attempt = writing->attempt;
     if (!call->request)
         sfs_error_set(&writing->process_failure, EIO, "the daemon stopped while it was open");
-    bool fails = !call->request || attempt->likely_to_fail;
-    bool is_empty = !fails && attempt->size == 0 && sfs_attempt_check(attempt, &call->err) == 0;
+    bool fails = !call->request || sfs_attempt_is_likely_to_fail(attempt);
+    bool is_empty =
+        !fails && sfs_attempt_size(attempt) == 0 && sfs_attempt_check(attempt, &call->err) == 0;
     /* Before the outcome shows, so that a retry is not taken for a rival. */
     bool was_alone = leave_inode(writing, !is_empty);
     if (fails)
-        sfs_attempt_fail(attempt, NULL, &writing->process_failure, &call->wait);
+        sfs_attempt_fail(attempt, &writing->process_failure, &call->wait);
     if (is_empty && was_alone) {
         writing->watcher.run = commit_empty_later;
         sfs_pool_submit(call->fs->watchers, &writing->watcher);
@@ -334,7 +352,7 @@ struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_ino
                                                 .flush = flush_map,
                                                 .release = release_map};
     struct writing *writing = sfs_calloc(1, sizeof *writing, &call->err);
-    if (!writing || !(writing->attempt = sfs_begin_attempt(call, inode->job, inode->name))) {
+    if (!writing || !(writing->attempt = begin_attempt(call, inode))) {
         free(writing);
         return NULL;
     }
@@ -359,24 +377,23 @@ struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_ino
 
 static int refuse_reading(struct sfs_call *call, struct sfs_inode *inode)
 {
-    struct sfs_name_state state = sfs_job_name_state(inode->job, inode->name);
-    if (state.committed)
-        return SFS_FAIL(&call->err, state.map.lost ? EIO : ESTALE,
+    struct sfs_map_facts facts;
+    SFS_TRY(sfs_map_settle(call->fs->attempts, inode->shuffle, inode->name, &facts, &call->wait,
+                           &call->err));
+    if (facts.committed)
+        return SFS_FAIL(&call->err, facts.lost ? EIO : ESTALE,
                         "the map has another inode now, or is lost");
-    return SFS_FAIL(&call->err, state.being_written ? ENODATA : ENOENT,
+    return SFS_FAIL(&call->err, facts.being_written ? ENODATA : ENOENT,
                     "the map has not committed");
 }
 
 static struct sfs_handle *open_unfinished(struct sfs_call *call, struct sfs_place place, int flags)
 {
     struct sfs_inode *inode = place.inode;
-    bool writes = sfs_opens_to_write(flags);
-    if (sfs_job_settle(inode->job, inode->name, writes ? SFS_SETTLE_UNLESS_EMPTY : SFS_SETTLE_ALL,
-                       &call->wait, &call->err) < 0)
-        return NULL;
-    if (writes)
+    if (!sfs_opens_to_write(flags))
+        (void)refuse_reading(call, inode);
+    else if (sfs_await_own_closes(call, inode->shuffle, inode->name) == 0)
         return sfs_open_unfinished_map(call, inode, flags);
-    (void)refuse_reading(call, inode);
     return NULL;
 }
 
@@ -385,22 +402,23 @@ static int examine_unfinished(struct sfs_call *call, struct sfs_place place,
                               struct sfs_attributes *attributes)
 {
     struct sfs_inode *inode = place.inode;
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_inode_attempt(call->fs, inode);
     SFS_TRY(sfs_examine_attempt(call, place, attributes));
-    if (attributes->size == 0 ||
-        sfs_process_holds(call->thread, call->fs->device, attributes->number))
+    if (attempt && (sfs_attempt_size(attempt) == 0 ||
+                    sfs_process_holds(call->thread, call->fs->device, attributes->number)))
         return 0;
-    SFS_TRY(
-        sfs_job_settle(inode->job, inode->name, SFS_SETTLE_UNLESS_EMPTY, &call->wait, &call->err));
-    struct sfs_name_state state = sfs_job_name_state(inode->job, inode->name);
-    return state.committed && !state.map.lost && !state.being_written
+    struct sfs_map_facts facts;
+    SFS_TRY(sfs_await_own_closes(call, inode->shuffle, inode->name));
+    SFS_TRY(sfs_map_ask(inode->shuffle, inode->name, true, &facts, &call->wait, &call->err));
+    return facts.committed && !facts.lost && !facts.being_written
                ? SFS_FAIL(&call->err, ESTALE, "the map has committed")
                : 0;
 }
 
 static int truncate_by_name(struct sfs_call *call, struct sfs_inode *inode, uint64_t size)
 {
-    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_inode_attempt(inode);
-    if (size == (attempt ? attempt->size : 0))
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_inode_attempt(call->fs, inode);
+    if (size == (attempt ? sfs_attempt_size(attempt) : 0))
         return 0;
     return SFS_FAIL(&call->err, EINVAL, "only its writer can truncate a map");
 }

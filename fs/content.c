@@ -12,9 +12,9 @@ struct content_handle {
     struct sfs_file *file;
 };
 
-struct sfs_inode_key sfs_content_set(const struct sfs_job *job, const struct sfs_content *content)
+struct sfs_inode_key sfs_content_set(const struct sfs_content *content)
 {
-    return sfs_inode_key(&real_kind, sfs_job_id(job), content->version,
+    return sfs_inode_key(&real_kind, sfs_shuffle_id(content->shuffle), content->identity,
                          content->map ? content->end - content->first : 0);
 }
 
@@ -24,32 +24,32 @@ static struct sfs_content content_at(struct sfs_place place)
     const struct sfs_inode *inode = place.inode;
     uint32_t first = place.member - 1, span = (uint32_t)inode->key.extra;
     bool follows = inode->kind == &stand_in_kind && span == 0;
-    return (struct sfs_content){span ? inode->name : NULL,
-                                follows ? sfs_job_summary(inode->job).stamp : inode->key.item,
-                                first, first + span};
+    return (struct sfs_content){
+        inode->shuffle, span ? inode->name : NULL,
+        follows ? sfs_shuffle_summary(inode->shuffle).stamp : inode->key.item, first, first + span};
 }
 
-static int examine(struct sfs_call *call, struct sfs_job *job, const struct sfs_content *content,
-                   bool compute, const struct sfs_wait *wait, struct sfs_attributes *attributes)
+static int examine(struct sfs_call *call, const struct sfs_content *content, bool compute,
+                   const struct sfs_wait *wait, struct sfs_attributes *attributes)
 {
     struct sfs_file_facts facts;
-    attributes->number = sfs_inode_number(sfs_content_set(job, content), content->first + 1);
+    attributes->number = sfs_inode_number(sfs_content_set(content), content->first + 1);
     attributes->size = UNKNOWN_SIZE;
-    SFS_TRY(sfs_file_examine(job, content, compute, &facts, wait, &call->err));
+    SFS_TRY(sfs_file_examine(call->fs->reading, content, compute, &facts, wait, &call->err));
     attributes->size = facts.size;
     attributes->time_ns = facts.time_ns;
     return 0;
 }
 
-int sfs_find_content(struct sfs_call *call, struct sfs_job *job, const struct sfs_content *content,
+int sfs_find_content(struct sfs_call *call, const struct sfs_content *content,
                      struct sfs_found *found)
 {
     struct sfs_wait brief = sfs_brief_wait(&call->wait);
     struct sfs_attributes attributes = {0};
-    bool known = attributes.lasting = examine(call, job, content, false, &brief, &attributes) == 0;
-    SFS_TRY(sfs_inode_get(call, known ? &real_kind : &stand_in_kind, job,
-                          known || content->map ? content->version : 0,
-                          sfs_content_set(job, content).extra, content->map, found));
+    bool known = attributes.lasting = examine(call, content, false, &brief, &attributes) == 0;
+    SFS_TRY(sfs_inode_get(call, known ? &real_kind : &stand_in_kind, content->shuffle,
+                          known || content->map ? content->identity : 0,
+                          sfs_content_set(content).extra, content->map, found));
     found->place.member = content->first + 1;
     found->attributes = attributes;
     return 0;
@@ -60,9 +60,9 @@ static int examine_real(struct sfs_call *call, struct sfs_place place,
 {
     struct sfs_content content = content_at(place);
     attributes->lasting = true;
-    if (examine(call, place.inode->job, &content, true, &call->wait, attributes) == 0)
+    if (examine(call, &content, true, &call->wait, attributes) == 0)
         return 0;
-    if (call->err.code == ENODATA || call->err.code == ENOENT)
+    if (call->err.code == ENODATA)
         call->err.code = ESTALE;
     return -1;
 }
@@ -71,8 +71,9 @@ static int examine_stand_in(struct sfs_call *call, struct sfs_place place,
                             struct sfs_attributes *attributes)
 {
     struct sfs_content content = content_at(place);
-    int result = examine(call, place.inode->job, &content, true, &call->wait, attributes);
-    return result < 0 && call->err.code != ENODATA ? -1 : 0;
+    int result = examine(call, &content, true, &call->wait, attributes);
+    /* What cannot be opened is still a file, so that tools try to, and fail aloud. */
+    return result < 0 && call->err.code != ENODATA && call->err.code != EINVAL ? -1 : 0;
 }
 
 static int read_content(struct sfs_call *call, struct sfs_handle *handle, struct sfs_read read)
@@ -94,12 +95,13 @@ static void release_content(struct sfs_call *call, struct sfs_handle *handle)
 static int refuse_writing(struct sfs_call *call, struct sfs_place place)
 {
     struct sfs_content content = content_at(place);
-    struct sfs_job *job = place.inode->job;
-    if (!content.map || content.end - content.first < sfs_job_summary(job).partitions)
+    struct sfs_shuffle *shuffle = place.inode->shuffle;
+    if (!content.map || content.end - content.first < sfs_shuffle_summary(shuffle).partitions)
         return SFS_FAIL(&call->err, EACCES, "the file is read-only");
     /* If the map may be written again by now, it has another inode for that. */
-    struct sfs_name_state now = sfs_job_name_state(job, content.map);
-    bool stands = now.committed && !now.map.lost && now.map.content == content.version;
+    struct sfs_map_facts now;
+    SFS_TRY(sfs_map_ask(shuffle, content.map, true, &now, &call->wait, &call->err));
+    bool stands = now.committed && !now.lost && now.map.content == content.identity;
     return SFS_FAIL(&call->err, stands ? EEXIST : ESTALE, "map '%s' has committed", content.map);
 }
 
@@ -119,7 +121,7 @@ static struct sfs_handle *open_real(struct sfs_call *call, struct sfs_place plac
         !(open = sfs_calloc(1, sizeof *open, &call->err)))
         return NULL;
     open->handle.kind = &kind;
-    if ((open->file = sfs_file_open(place.inode->job, &content, &call->wait, &call->err)))
+    if ((open->file = sfs_file_open(call->fs->reading, &content, &call->wait, &call->err)))
         return &open->handle;
     free(open);
     return NULL;
@@ -131,7 +133,7 @@ static struct sfs_handle *open_stand_in(struct sfs_call *call, struct sfs_place 
     struct sfs_attributes attributes;
     if (sfs_opens_to_write(flags))
         (void)refuse_writing(call, place);
-    else if (examine(call, place.inode->job, &content, true, &call->wait, &attributes) == 0)
+    else if (examine(call, &content, true, &call->wait, &attributes) == 0)
         sfs_error_set(&call->err, ESTALE, "the file has its real inode now");
     return NULL;
 }

@@ -9,10 +9,10 @@
 #include "tree.h"
 
 /* Finds the real inode or a stand-in. */
-int sfs_find_content(struct sfs_call *call, struct sfs_job *job, const struct sfs_content *content,
+int sfs_find_content(struct sfs_call *call, const struct sfs_content *content,
                      struct sfs_found *found);
 /* The set that the content is member `first + 1` of. */
-struct sfs_inode_key sfs_content_set(const struct sfs_job *job, const struct sfs_content *content);
+struct sfs_inode_key sfs_content_set(const struct sfs_content *content);
 
 /* What `reduce/` holds until the shuffle is complete. */
 extern const struct sfs_kind sfs_kind_incomplete;

@@ -19,23 +19,27 @@ static struct control *control_of(struct sfs_handle *handle)
 }
 
 /* By name, since a command that truncates its output replaces the attempt. */
-static void remove_draft(struct sfs_call *call, const struct control *control, struct sfs_job *job)
+static void remove_draft(struct sfs_call *call, const struct control *control,
+                         struct sfs_attempt *draft)
 {
     struct sfs_error never;
-    (void)sfs_job_remove_map(job, control->draft_name, &call->wait, &never);
+    (void)sfs_shuffle_remove_map(call->fs->attempts, sfs_attempt_entry(draft)->shuffle,
+                                 control->draft_name, &call->wait, &never);
 }
 
 /* If the draft has failed by itself, that is the cause that is kept, and left in *why. */
-static void fail_draft(struct sfs_call *call, struct control *control, struct sfs_error *why)
+static int fail_draft(struct sfs_call *call, struct control *control, struct sfs_error *why)
 {
     SFS_AUTO_ATTEMPT struct sfs_attempt *draft = SFS_TAKE(control->draft);
-    (void)sfs_attempt_check(draft, why);
-    sfs_attempt_fail(draft, control->map, why, &call->wait);
-    remove_draft(call, control, draft->job);
+    sfs_attempt_fail(draft, why, &call->wait);
+    /* It cannot commit now, but this lists the map as failed even if the draft was replaced. */
+    (void)sfs_attempt_commit(draft, NULL, &call->wait, why);
+    remove_draft(call, control, draft);
+    return -1;
 }
 
 static int end_draft(struct sfs_call *call, struct control *control,
-                     const struct sfs_control_request *request)
+                     const struct sfs_control_request *request, struct sfs_buffer *text)
 {
     if (!control->draft)
         return SFS_FAIL(&call->err, EINVAL, "no draft has been adopted");
@@ -43,72 +47,78 @@ static int end_draft(struct sfs_call *call, struct control *control,
         sfs_error_set(&call->err, EIO, "%.*s",
                       (int)MIN(request->text.length, sizeof call->err.message),
                       request->text.bytes);
-        fail_draft(call, control, &call->err);
-        return -1;
-    }
-    if (sfs_attempt_check(control->draft, &call->err) < 0) {
-        fail_draft(call, control, &call->err);
-        return -1;
+        return fail_draft(call, control, &call->err);
     }
     SFS_AUTO_ATTEMPT struct sfs_attempt *draft = SFS_TAKE(control->draft);
     int result = sfs_commit_draft(call, draft, control->map);
-    remove_draft(call, control, draft->job);
+    /* If it is still open at the tracker, to remove it would let the shuffle be sealed without it.
+     */
+    if (result < 0 && sfs_attempt_entry(draft)->is_registered)
+        sfs_attempt_fail(draft, &call->err, &call->wait);
+    sfs_buffer_add(text, sfs_slice_of(sfs_attempt_warnings(draft)));
+    remove_draft(call, control, draft);
     return result;
 }
 
-static int adopt(struct sfs_call *call, struct control *control, struct sfs_job *job,
-                 const struct sfs_control_request *request)
+static int adopt(struct sfs_call *call, struct control *control, struct sfs_shuffle *shuffle,
+                 const struct sfs_control_request *request, struct sfs_buffer *text)
 {
     SFS_AUTO_FREE char *name = sfs_slice_copy(request->text, &call->err);
-    if (!name || sfs_check_map_name(request->map, &call->err) < 0)
+    if (!name)
         return -1;
     if (control->draft || !sfs_is_draft_name(name) || sfs_check_file_name(name, &call->err) < 0)
         return SFS_FAIL(&call->err, EINVAL, "'%s' cannot be adopted", name);
-    if (!sfs_job_name_state(job, request->map).committed && sfs_job_summary(job).complete)
-        return SFS_FAIL(&call->err, EROFS, "the shuffle is complete, so it takes no new map");
     sfs_name_copy(control->map, request->map);
     sfs_name_copy(control->draft_name, name);
-    return (control->draft = sfs_begin_attempt(call, job, name)) ? 0 : -1;
+    struct sfs_attempt_options options = {SFS_NAMED_DRAFT, name, request->map};
+    if (!(control->draft = sfs_begin_attempt(call, shuffle, options)))
+        return -1;
+    /* Commands share one view, in which nothing is renamed. */
+    sfs_buffer_printf(text, SFS_VIEW_PREFIX "commands");
+    return 0;
 }
 
-static int check_has_map(struct sfs_call *call, struct sfs_job *job, const char *map)
+static int check_has_map(struct sfs_call *call, struct sfs_shuffle *shuffle, const char *map)
 {
-    SFS_TRY(sfs_job_settle(job, map, SFS_SETTLE_ALL, &call->wait, &call->err));
-    struct sfs_name_state state = sfs_job_name_state(job, map);
-    return state.committed && !state.map.lost
+    struct sfs_map_facts facts;
+    SFS_TRY(sfs_map_settle(call->fs->attempts, shuffle, map, &facts, &call->wait, &call->err));
+    return facts.committed && !facts.lost
                ? 0
                : SFS_FAIL(&call->err, ENODATA, "there is no map '%s'", map);
 }
 
-static int perform(struct sfs_call *call, struct control *control)
+static int perform(struct sfs_call *call, struct control *control, struct sfs_buffer *text)
 {
-    struct sfs_node *node = call->fs->node;
+    struct sfs_filesystem *fs = call->fs;
     struct sfs_error *err = &call->err;
     struct sfs_control_request request;
     SFS_TRY(sfs_control_decode(sfs_buffer_slice(&control->request), &request, err));
     if (request.operation == SFS_CONTROL_SETTLE)
-        return sfs_node_settle(node, &call->wait, err);
+        return sfs_attempts_settle(fs->attempts, (struct sfs_close_filter){0}, &call->wait, err);
     if (request.operation == SFS_CONTROL_COMMIT || request.operation == SFS_CONTROL_FAIL)
-        return end_draft(call, control, &request);
-    SFS_AUTO_JOB struct sfs_job *job = request.operation == SFS_CONTROL_CREATE
-                                           ? sfs_job_create(node, request.shuffle, request.text,
-                                                            call->caller, true, &call->wait, err)
-                                           : sfs_job_open(node, request.shuffle, &call->wait, err);
-    if (!job)
+        return end_draft(call, control, &request, text);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =
+        request.operation == SFS_CONTROL_CREATE
+            ? sfs_shuffle_create(fs->catalog, request.shuffle, request.text, call->caller, true,
+                                 &call->wait, err)
+            : sfs_shuffle_open(fs->catalog, request.shuffle, &call->wait, err);
+    if (!shuffle)
         return -1;
+    if (request.operation == SFS_CONTROL_WAIT)
+        return sfs_shuffle_await(fs->attempts, shuffle, sfs_now_ms() + (int64_t)request.number,
+                                 &call->wait, err);
+    if (request.operation == SFS_CONTROL_HAS_MAP)
+        return check_has_map(call, shuffle, request.map);
+    SFS_TRY(sfs_check_owner(call, shuffle));
     switch (request.operation) {
-    case SFS_CONTROL_WAIT:
-        return sfs_job_await(job, sfs_now_ms() + (int64_t)request.number, &call->wait, err);
-    case SFS_CONTROL_HAS_MAP:
-        return check_has_map(call, job, request.map);
     case SFS_CONTROL_REMOVE:
-        return sfs_check_owner(call, job) ?: sfs_job_remove(job, false, &call->wait, err);
+        return sfs_shuffle_remove(fs->attempts, shuffle, false, &call->wait, err);
     case SFS_CONTROL_SEAL:
-        return sfs_check_owner(call, job) ?: sfs_job_seal(job, &call->wait, err);
+        return sfs_shuffle_seal(fs->attempts, shuffle, &call->wait, err);
     case SFS_CONTROL_ADOPT:
-        return sfs_check_owner(call, job) ?: adopt(call, control, job, &request);
+        return adopt(call, control, shuffle, &request, text);
     default:
-        return sfs_check_owner(call, job);
+        return 0;
     }
 }
 
@@ -136,9 +146,12 @@ static int read_answer(struct sfs_call *call, struct sfs_handle *handle, struct 
     SFS_AUTO_BUFFER struct sfs_buffer answer = {0};
     pthread_mutex_lock(&control->lock);
     if (control->request.length > 0) {
-        bool failed = perform(call, control) < 0;
+        SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+        bool failed = perform(call, control, &text) < 0;
         sfs_put_number(&answer, failed ? (uint64_t)call->err.code : 0);
         sfs_put_text(&answer, failed ? call->err.message : "");
+        sfs_put_bytes(&answer, sfs_buffer_slice(&text));
+        answer.failed |= text.failed;
     }
     sfs_buffer_free(&control->request);
     pthread_mutex_unlock(&control->lock);
@@ -153,7 +166,7 @@ static void abandon_draft(struct sfs_call *call, struct control *control)
     sfs_error_set(&why, EIO, "the shufflefs command that was writing it was killed");
     SFS_LOCKED(&control->lock);
     if (control->draft)
-        fail_draft(call, control, &why);
+        (void)fail_draft(call, control, &why);
 }
 
 /* A killed command's draft is gone by the time that its parent hears of its end. */

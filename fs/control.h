@@ -49,4 +49,7 @@ static inline int sfs_control_decode(struct sfs_slice message, struct sfs_contro
     return sfs_cursor_check(&in, "request; is the mount of another release?", err);
 }
 
-/* The answer is an errno, 0 for success, and a message. */
+/* The answer is an errno, 0 for success, a message, and a text: for ADOPT the folder in which to
+ * open the draft, and for COMMIT the map's warnings. A daemon that has been running since before
+ * an upgrade sends no text. */
+enum { SFS_LONGEST_CONTROL_ANSWER = 8192 };

@@ -27,9 +27,9 @@ int sfs_listing_add(struct sfs_listing *listing, const char *name, uint64_t numb
 }
 
 int sfs_listing_add_kind(struct sfs_listing *listing, const char *name, const struct sfs_kind *kind,
-                         struct sfs_job *job, struct sfs_error *err)
+                         struct sfs_shuffle *shuffle, struct sfs_error *err)
 {
-    struct sfs_inode_key key = sfs_inode_key(kind, job ? sfs_job_id(job) : 0, 0, 0);
+    struct sfs_inode_key key = sfs_inode_key(kind, shuffle ? sfs_shuffle_id(shuffle) : 0, 0, 0);
     return sfs_listing_add(listing, name, sfs_inode_number(key, 0), kind->mode, err);
 }
 
@@ -79,7 +79,7 @@ bool sfs_listing_get(const struct sfs_listing *listing, size_t index,
     if ((index -= listing->count) >= numbered->count)
         return false;
     uint32_t number =
-        numbered->only ? numbered->only->sizes.blocks[index].partition : (uint32_t)index;
+        numbered->only ? sfs_totals_partition(numbered->only, index) : (uint32_t)index;
     sfs_numbered_name(numbered, number, entry->name);
     entry->number = sfs_inode_number(numbered->set, number + 1);
     entry->type = S_IFREG;

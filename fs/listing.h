@@ -30,7 +30,7 @@ int sfs_listing_add(struct sfs_listing *listing, const char *name, uint64_t numb
                     struct sfs_error *err);
 /* Adds the one inode of that kind that a shuffle, or with NULL the mount, has. */
 int sfs_listing_add_kind(struct sfs_listing *listing, const char *name, const struct sfs_kind *kind,
-                         struct sfs_job *job, struct sfs_error *err);
+                         struct sfs_shuffle *shuffle, struct sfs_error *err);
 /* Orders the named entries, and keeps only the first of each name. */
 void sfs_listing_sort(struct sfs_listing *listing);
 /* False past the end. */

@@ -10,82 +10,93 @@ static uint64_t hash_of(const char *name)
     return sfs_hash(name, strlen(name));
 }
 
-static struct sfs_content whole_map(struct sfs_job *job, const struct sfs_map_info *map)
+static struct sfs_attempt *find_attempt(struct sfs_call *call, struct sfs_shuffle *shuffle,
+                                        const char *name)
 {
-    return (struct sfs_content){map->name, map->content, 0,
-                                (uint32_t)sfs_job_summary(job).partitions};
+    return sfs_attempts_find(call->fs->attempts,
+                             (struct sfs_entry_filter){sfs_shuffle_id(shuffle), name});
 }
 
-static int find_unfinished(struct sfs_call *call, struct sfs_job *job, const char *name,
+static int find_unfinished(struct sfs_call *call, struct sfs_shuffle *shuffle, const char *name,
                            struct sfs_found *found)
 {
-    SFS_TRY(sfs_inode_get(call, &sfs_kind_unfinished_map, job, hash_of(name), 0, name, found));
+    SFS_TRY(sfs_inode_get(call, &sfs_kind_unfinished_map, shuffle, hash_of(name), 0, name, found));
     return sfs_examine_attempt(call, found->place, &found->attributes);
 }
 
-static int look_up_draft(struct sfs_call *call, struct sfs_job *job, const char *name,
+static int look_up_draft(struct sfs_call *call, struct sfs_shuffle *shuffle, const char *name,
                          struct sfs_found *found)
 {
-    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = sfs_attempt_find(job, name);
-    return draft ? sfs_find_draft(call, draft, found) : sfs_fail_not_found(call);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = find_attempt(call, shuffle, name);
+    if (!draft ||
+        (sfs_attempt_entry(draft)->is_hidden && !sfs_process_is_removing(call->thread, true)))
+        return sfs_fail_not_found(call);
+    return sfs_find_draft(call, draft, found);
 }
 
 static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const char *name,
                        struct sfs_found *found)
 {
-    struct sfs_job *job = directory->job;
+    struct sfs_shuffle *shuffle = directory->shuffle;
     if (sfs_is_draft_name(name))
-        return look_up_draft(call, job, name, found);
-    /* This node's own commits are awaited by `open`, which does not hold up the directory. */
-    SFS_TRY(sfs_job_settle(job, name, SFS_SETTLE_REMOTE, &call->wait, &call->err));
-    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_attempt_find(job, name);
-    if (attempt && attempt->likely_to_fail) {
-        sfs_attempt_release(SFS_TAKE(attempt));
-        SFS_TRY(sfs_job_settle(job, name, SFS_SETTLE_ALL, &call->wait, &call->err));
-        attempt = sfs_attempt_find(job, name);
+        return look_up_draft(call, shuffle, name, found);
+    /* Attempts first: one that commits between the two steps is then in both, not in neither. */
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = find_attempt(call, shuffle, name);
+    struct sfs_map_facts facts;
+    if (attempt && sfs_attempt_is_likely_to_fail(attempt)) {
+        SFS_TRY(sfs_map_settle(call->fs->attempts, shuffle, name, &facts, &call->wait, &call->err));
+    } else if (!sfs_map_recall_leased(shuffle, name, &facts)) {
+        /* Beginning the attempt asks the same question, and is refused if the map is there. */
+        if (!attempt && !sfs_map_recall(shuffle, name, &facts) &&
+            sfs_process_is_creating(call->thread))
+            return sfs_fail_not_found(call);
+        /* This node's own commits are awaited by `open`, which does not hold up the directory. */
+        SFS_TRY(sfs_map_ask(shuffle, name, true, &facts, &call->wait, &call->err));
     }
-    struct sfs_name_state state = sfs_job_name_state(job, name);
-    if (state.committed && !state.map.lost) {
-        struct sfs_content content = whole_map(job, &state.map);
-        return sfs_find_content(call, job, &content, found);
+    if (facts.committed && !facts.lost) {
+        struct sfs_content content = {shuffle, name, facts.map.content, 0,
+                                      sfs_shuffle_summary(shuffle).partitions};
+        return sfs_find_content(call, &content, found);
     }
     /* A failed map leaves no file, yet `rm` must be able to strike it off. */
-    if (attempt || state.committed ||
-        ((state.failed || state.being_written) && sfs_process_is_removing(call->thread, true)))
-        return find_unfinished(call, job, name, found);
+    if ((attempt && sfs_attempt_check(attempt, &call->err) == 0) || facts.committed ||
+        ((facts.failed || facts.being_written) && sfs_process_is_removing(call->thread, true)))
+        return find_unfinished(call, shuffle, name, found);
     return sfs_fail_not_found(call);
 }
 
-struct attempt_listing {
-    struct sfs_listing *listing;
-    uint64_t shuffle;
-};
-
-static int list_attempt(void *context, const char *name, uint64_t draft_id, struct sfs_error *err)
+static int list_attempt(void *listing, const struct sfs_entry *entry, const char *name,
+                        const char *failure, struct sfs_error *err)
 {
-    const struct attempt_listing *to = context;
+    (void)failure;
+    uint64_t shuffle = sfs_shuffle_id(entry->shuffle);
     struct sfs_inode_key key =
-        draft_id ? sfs_inode_key(&sfs_kind_draft, to->shuffle, draft_id, 0)
-                 : sfs_inode_key(&sfs_kind_unfinished_map, to->shuffle, hash_of(name), 0);
-    return sfs_listing_add(to->listing, name, sfs_inode_number(key, 0), S_IFREG, err);
+        sfs_entry_is_draft(entry)
+            ? sfs_inode_key(&sfs_kind_draft, shuffle, entry->file_id, 0)
+            : sfs_inode_key(&sfs_kind_unfinished_map, shuffle, hash_of(name), 0);
+    return sfs_listing_add(listing, name, sfs_inode_number(key, 0), S_IFREG, err);
 }
 
 static int list_maps(struct sfs_call *call, struct sfs_inode *directory,
                      struct sfs_listing *listing)
 {
-    struct sfs_job *job = directory->job;
-    SFS_TRY(sfs_job_settle(job, NULL, SFS_SETTLE_ALL, &call->wait, &call->err));
-    /* Attempts first: one that commits between the two steps is then in both, not in neither. */
-    struct attempt_listing to = {listing, directory->key.shuffle};
-    SFS_TRY(sfs_attempts_list(job, list_attempt, &to, &call->err));
-    SFS_AUTO_ROSTER struct sfs_roster *roster = sfs_job_roster(job, &call->err);
+    struct sfs_shuffle *shuffle = directory->shuffle;
+    struct sfs_attempts *attempts = call->fs->attempts;
+    SFS_TRY(sfs_shuffle_settle(attempts, shuffle, NULL, &call->wait, &call->err));
+    /* Attempts first, as in a look-up. */
+    SFS_TRY(sfs_registry_list(&attempts->registry, directory->key.shuffle, list_attempt, listing,
+                              &call->err));
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    struct sfs_wait wait = sfs_runtime_wait(call->fs->runtime, &call->wait);
+    SFS_AUTO_ROSTER struct sfs_roster *roster =
+        sfs_shuffle_roster(shuffle, &summary, &wait, &call->err);
     if (!roster)
         return -1;
-    for (const struct sfs_map_info *map = roster->maps; map < roster->maps + roster->count; map++) {
-        struct sfs_content content = whole_map(job, map);
-        SFS_TRY(sfs_listing_add(listing, map->name,
-                                sfs_inode_number(sfs_content_set(job, &content), 1), S_IFREG,
-                                &call->err));
+    for (const struct sfs_roster_entry *map = roster->maps; map < roster->maps + roster->count;
+         map++) {
+        struct sfs_content content = {shuffle, map->name, map->content, 0, summary.partitions};
+        SFS_TRY(sfs_listing_add(listing, map->name, sfs_inode_number(sfs_content_set(&content), 1),
+                                S_IFREG, &call->err));
     }
     sfs_listing_sort(listing);
     return 0;
@@ -95,19 +106,20 @@ static struct sfs_handle *create_map(struct sfs_call *call, struct sfs_inode *di
                                      const char *name, int flags, struct sfs_found *found)
 {
     if (sfs_is_draft_name(name))
-        return sfs_create_draft(call, directory->job, name, flags, found);
-    if (find_unfinished(call, directory->job, name, found) < 0)
+        return sfs_create_draft(call, directory->shuffle, name, flags, found);
+    if (find_unfinished(call, directory->shuffle, name, found) < 0)
         return NULL;
     found->attributes.size = 0;
     struct sfs_handle *handle = sfs_open_unfinished_map(call, found->place.inode, flags);
     if (!handle)
-        sfs_inode_release(call->fs, found->place.inode, 1);
+        sfs_inode_release(call->fs, found->place.inode);
     return handle;
 }
 
 static int remove_map(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
-    SFS_TRY(sfs_job_remove_map(directory->job, name, &call->wait, &call->err));
+    SFS_TRY(sfs_shuffle_remove_map(call->fs->attempts, directory->shuffle, name, &call->wait,
+                                   &call->err));
     sfs_inode_retire(call->fs, sfs_inode_key(&sfs_kind_unfinished_map, directory->key.shuffle,
                                              hash_of(name), 0));
     return 0;
@@ -118,13 +130,13 @@ static int rename_draft(struct sfs_call *call, struct sfs_inode *directory, cons
 {
     if (!sfs_is_draft_name(from))
         return SFS_FAIL(&call->err, EPERM, "only drafts can be renamed");
-    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = sfs_attempt_find(directory->job, from);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = find_attempt(call, directory->shuffle, from);
     if (!draft)
         return sfs_fail_not_found(call);
-    if (sfs_is_draft_name(to)) {
-        sfs_attempt_rename(draft, to);
-        return 0;
-    }
+    if (sfs_attempt_entry(draft)->kind == SFS_NAMED_DRAFT)
+        return SFS_FAIL(&call->err, EBUSY, "the command that writes the draft commits it");
+    if (sfs_is_draft_name(to))
+        return sfs_attempt_rename(draft, to, &call->err);
     return sfs_commit_draft(call, draft, to);
 }
 

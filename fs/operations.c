@@ -9,6 +9,7 @@
 
 #define LASTING_SECONDS 86400.0
 enum { READ_BLOCK = 128 << 10, WRITE_BLOCK = 256 << 10, MOST_BACKGROUND = 1024 };
+enum { QUEUED_LOOKUP_MS = 100, QUEUED_LOOKUP_TRY_MS = 25 };
 
 /* Timers and Go's scheduler interrupt requests too, and must fail nothing. */
 static bool is_cancelled(void *context)
@@ -25,18 +26,43 @@ static void begin_quick(struct sfs_call *call, fuse_req_t request)
     call->request = request;
     call->caller = (struct sfs_owner){context->uid, context->gid};
     call->thread = context->pid;
-    call->wait = sfs_node_wait(call->fs->node);
+    call->wait = sfs_runtime_wait(call->fs->runtime, NULL);
     call->wait.cancelled = is_cancelled;
     call->wait.context = call;
+    call->wait.before_waiting = sfs_loop_may_wait;
+    call->inode = NULL;
     call->err.code = 0;
 }
 
-static struct sfs_place begin(struct sfs_call *call, fuse_req_t request, fuse_ino_t node_id)
+static void begin_slow(struct sfs_call *call, fuse_req_t request)
 {
     sfs_loop_may_wait();
     begin_quick(call, request);
-    return sfs_place_of(call->fs, node_id);
 }
+
+/* False, having replied, if the inode has been dropped. */
+static bool begin(struct sfs_call *call, fuse_req_t request, fuse_ino_t node_id,
+                  struct sfs_place *place)
+{
+    begin_slow(call, request);
+    *place = sfs_place_get(call->fs, node_id);
+    if (!(call->inode = place->inode))
+        (void)fuse_reply_err(request, ESTALE);
+    return call->inode != NULL;
+}
+
+static void end(struct sfs_call *call)
+{
+    if (call->inode)
+        sfs_inode_release(call->fs, call->inode);
+}
+
+/* Declares `call` and `place` for a request about an inode. */
+#define BEGIN(request, node_id)                                                                    \
+    SFS_AUTO(end) struct sfs_call call;                                                            \
+    struct sfs_place place;                                                                        \
+    if (!begin(&call, request, node_id, &place))                                                   \
+    return
 
 static void reply_status(const struct sfs_call *call, int result)
 {
@@ -61,8 +87,8 @@ static struct stat stat_of(const struct sfs_filesystem *fs, struct sfs_place pla
                            const struct sfs_attributes *attributes)
 {
     const struct sfs_inode *inode = place.inode;
-    struct sfs_owner owner =
-        inode->job ? sfs_job_summary(inode->job).owner : (struct sfs_owner){geteuid(), getegid()};
+    struct sfs_owner owner = inode->shuffle ? sfs_shuffle_summary(inode->shuffle).owner
+                                            : (struct sfs_owner){geteuid(), getegid()};
     struct timespec time = {(time_t)(attributes->time_ns / 1000000000),
                             (long)(attributes->time_ns % 1000000000)};
     bool is_shared_root = inode == fs->root && fs->options.allow_other;
@@ -97,8 +123,10 @@ static void reply_found(struct sfs_call *call, int result, const struct sfs_foun
         return;
     }
     struct fuse_entry_param entry = entry_of(call->fs, found);
+    sfs_inode_count_lookups(call->fs, entry.ino, 1);
     if (fuse_reply_entry(call->request, &entry) < 0)
-        sfs_inode_release(call->fs, found->place.inode, 1);
+        sfs_inode_count_lookups(call->fs, entry.ino, -1);
+    sfs_inode_release(call->fs, found->place.inode);
 }
 
 static void on_init(void *fs, struct fuse_conn_info *connection)
@@ -113,20 +141,28 @@ static void on_init(void *fs, struct fuse_conn_info *connection)
     connection->max_background = connection->congestion_threshold = MOST_BACKGROUND;
 }
 
+/* The kernel queues look-ups of one name, and repeats one that fails. Those that follow straight
+ * on a time-out have waited it out already, so they get one short try. */
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-    struct sfs_call call;
-    struct sfs_inode *directory = begin(&call, request, parent).inode;
+    BEGIN(request, parent);
+    struct sfs_inode *directory = place.inode;
+    int64_t now = sfs_now_ms();
+    if (now - call.fs->lookup_failed_ms < QUEUED_LOOKUP_MS && !call.fs->runtime->tracker_answers) {
+        call.wait.deadline_ms = now + QUEUED_LOOKUP_TRY_MS;
+        call.wait.patient = false;
+    }
     struct sfs_found found;
     int result = strlen(name) > NAME_MAX ? refuse(&call, ENAMETOOLONG)
                                          : directory->kind->look_up(&call, directory, name, &found);
+    if (result < 0 && call.err.code == EIO)
+        call.fs->lookup_failed_ms = sfs_now_ms();
     reply_found(&call, result, &found);
 }
 
 static void on_forget(fuse_req_t request, fuse_ino_t node_id, uint64_t count)
 {
-    struct sfs_filesystem *fs = fuse_req_userdata(request);
-    sfs_inode_release(fs, sfs_place_of(fs, node_id).inode, count);
+    sfs_inode_count_lookups(fuse_req_userdata(request), node_id, -(int64_t)count);
     fuse_reply_none(request);
 }
 
@@ -145,8 +181,8 @@ static void reply_attributes(struct sfs_call *call, struct sfs_place place)
 static void on_getattr(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_info *file)
 {
     (void)file;
-    struct sfs_call call;
-    reply_attributes(&call, begin(&call, request, node_id));
+    BEGIN(request, node_id);
+    reply_attributes(&call, place);
 }
 
 static int truncate_file(struct sfs_call *call, struct sfs_inode *inode, struct sfs_handle *handle,
@@ -161,30 +197,30 @@ static int truncate_file(struct sfs_call *call, struct sfs_inode *inode, struct 
 static void on_setattr(fuse_req_t request, fuse_ino_t node_id, struct stat *wanted, int changes,
                        struct fuse_file_info *file)
 {
-    struct sfs_call call;
-    struct sfs_place place = begin(&call, request, node_id);
-    struct sfs_job *job = place.inode->job;
-    if ((job && sfs_check_owner(&call, job) < 0) ||
+    BEGIN(request, node_id);
+    struct sfs_shuffle *shuffle = place.inode->shuffle;
+    if ((shuffle && sfs_check_owner(&call, shuffle) < 0) ||
         ((changes & FUSE_SET_ATTR_SIZE) &&
          truncate_file(&call, place.inode, file ? handle_of(file) : NULL,
                        (uint64_t)wanted->st_size) < 0)) {
         reply_status(&call, -1);
         return;
     }
-    if (job)
-        sfs_job_touch(job);
+    if (shuffle)
+        sfs_usage_touch(sfs_shuffle_usage(shuffle));
     reply_attributes(&call, place);
 }
 
 /* Read-only files count as writable for the owner, or rm and mv would ask about each. */
 static void on_access(fuse_req_t request, fuse_ino_t node_id, int mask)
 {
-    struct sfs_call call;
-    const struct sfs_inode *inode = begin(&call, request, node_id).inode;
+    BEGIN(request, node_id);
+    const struct sfs_inode *inode = place.inode;
     if ((mask & X_OK) && !S_ISDIR(inode->kind->mode))
         reply_status(&call, refuse(&call, EACCES));
     else
-        reply_status(&call, (mask & W_OK) && inode->job ? sfs_check_owner(&call, inode->job) : 0);
+        reply_status(&call,
+                     (mask & W_OK) && inode->shuffle ? sfs_check_owner(&call, inode->shuffle) : 0);
 }
 
 static int check_may_change(struct sfs_call *call, const struct sfs_inode *directory,
@@ -192,14 +228,14 @@ static int check_may_change(struct sfs_call *call, const struct sfs_inode *direc
 {
     if (!supported)
         return refuse(call, EPERM);
-    return directory->job ? sfs_check_owner(call, directory->job) : 0;
+    return directory->shuffle ? sfs_check_owner(call, directory->shuffle) : 0;
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
     (void)mode;
-    struct sfs_call call;
-    const struct sfs_kind *kind = begin(&call, request, parent).inode->kind;
+    BEGIN(request, parent);
+    const struct sfs_kind *kind = place.inode->kind;
     struct sfs_found found;
     reply_found(&call,
                 kind->make_directory ? kind->make_directory(&call, name, &found)
@@ -209,8 +245,8 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mo
 
 static void on_remove(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-    struct sfs_call call;
-    struct sfs_inode *directory = begin(&call, request, parent).inode;
+    BEGIN(request, parent);
+    struct sfs_inode *directory = place.inode;
     const struct sfs_kind *kind = directory->kind;
     reply_status(&call, check_may_change(&call, directory, kind->remove)
                             ?: kind->remove(&call, directory, name));
@@ -219,8 +255,8 @@ static void on_remove(fuse_req_t request, fuse_ino_t parent, const char *name)
 static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *from,
                       fuse_ino_t new_parent, const char *to, unsigned flags)
 {
-    struct sfs_call call;
-    struct sfs_inode *directory = begin(&call, request, parent).inode;
+    BEGIN(request, parent);
+    struct sfs_inode *directory = place.inode;
     const struct sfs_kind *kind = directory->kind;
     /* The kernel itself sees to RENAME_NOREPLACE. */
     if (flags & ~(unsigned)RENAME_NOREPLACE)
@@ -233,8 +269,9 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *from,
 }
 
 static void register_handle(struct sfs_filesystem *fs, struct sfs_handle *handle,
-                            struct fuse_file_info *file)
+                            struct sfs_inode *inode, struct fuse_file_info *file)
 {
+    handle->inode = sfs_inode_retain(fs, inode);
     file->fh = (uintptr_t)handle;
     file->keep_cache = handle->kind->cached;
     file->direct_io = !handle->kind->cached;
@@ -249,7 +286,9 @@ void sfs_handle_release(struct sfs_call *call, struct sfs_handle *handle)
     pthread_mutex_unlock(&call->fs->lock);
     while (handle->reads > 0)
         (void)usleep(50);
+    struct sfs_inode *inode = handle->inode;
     handle->kind->release(call, handle);
+    sfs_inode_release(call->fs, inode);
 }
 
 /* The kernel sends no RELEASE for an open whose answer it did not take. */
@@ -267,17 +306,17 @@ static void reply_open(struct sfs_call *call, struct sfs_handle *handle,
         reply_status(call, -1);
         return;
     }
-    register_handle(call->fs, handle, file);
+    register_handle(call->fs, handle, call->inode, file);
     if (fuse_reply_open(call->request, file) < 0)
         abandon(call, handle);
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_info *file)
 {
-    struct sfs_call call;
-    struct sfs_place place = begin(&call, request, node_id);
-    struct sfs_job *job = place.inode->job;
-    bool allowed = !job || !sfs_opens_to_write(file->flags) || sfs_check_owner(&call, job) == 0;
+    BEGIN(request, node_id);
+    struct sfs_shuffle *shuffle = place.inode->shuffle;
+    bool allowed =
+        !shuffle || !sfs_opens_to_write(file->flags) || sfs_check_owner(&call, shuffle) == 0;
     reply_open(&call, allowed ? place.inode->kind->open(&call, place, file->flags) : NULL, file);
 }
 
@@ -285,8 +324,8 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
                       struct fuse_file_info *file)
 {
     (void)mode;
-    struct sfs_call call;
-    struct sfs_inode *directory = begin(&call, request, parent).inode;
+    BEGIN(request, parent);
+    struct sfs_inode *directory = place.inode;
     struct sfs_found found;
     struct sfs_handle *handle = NULL;
     if (check_may_change(&call, directory, directory->kind->create) < 0 ||
@@ -294,12 +333,14 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
         reply_status(&call, -1);
         return;
     }
-    register_handle(call.fs, handle, file);
+    register_handle(call.fs, handle, found.place.inode, file);
     struct fuse_entry_param entry = entry_of(call.fs, &found);
+    sfs_inode_count_lookups(call.fs, entry.ino, 1);
     if (fuse_reply_create(request, &entry, file) < 0) {
         abandon(&call, handle);
-        sfs_inode_release(call.fs, found.place.inode, 1);
+        sfs_inode_count_lookups(call.fs, entry.ino, -1);
     }
+    sfs_inode_release(call.fs, found.place.inode);
 }
 
 static int reply_bytes(void *request, const struct iovec *parts, int count, struct sfs_error *err)
@@ -342,8 +383,9 @@ static void on_write(fuse_req_t request, fuse_ino_t node_id, const char *bytes, 
 
 static void on_flush(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_info *file)
 {
+    (void)node_id;
     struct sfs_call call;
-    (void)begin(&call, request, node_id);
+    begin_slow(&call, request);
     struct sfs_handle *handle = handle_of(file);
     reply_status(&call, handle->kind->flush ? handle->kind->flush(&call, handle) : 0);
 }
@@ -352,16 +394,18 @@ static void on_fsync(fuse_req_t request, fuse_ino_t node_id, int only_data,
                      struct fuse_file_info *file)
 {
     (void)only_data;
+    (void)node_id;
     struct sfs_call call;
-    (void)begin(&call, request, node_id);
+    begin_slow(&call, request);
     struct sfs_handle *handle = handle_of(file);
     reply_status(&call, handle->kind->sync ? handle->kind->sync(&call, handle) : 0);
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_info *file)
 {
+    (void)node_id;
     struct sfs_call call;
-    (void)begin(&call, request, node_id);
+    begin_slow(&call, request);
     sfs_handle_release(&call, handle_of(file));
     reply_status(&call, 0);
 }
@@ -384,8 +428,8 @@ static void release_directory(struct sfs_call *call, struct sfs_handle *handle)
 static void on_opendir(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_info *file)
 {
     static const struct sfs_handle_kind kind = {.release = release_directory};
-    struct sfs_call call;
-    struct sfs_inode *inode = begin(&call, request, node_id).inode;
+    BEGIN(request, node_id);
+    struct sfs_inode *inode = place.inode;
     struct open_directory *directory = sfs_calloc(1, sizeof *directory, &call.err);
     if (directory) {
         directory->handle.kind = &kind;
@@ -409,8 +453,8 @@ static bool directory_entry(const struct sfs_inode *inode, const struct sfs_list
 static void on_readdir(fuse_req_t request, fuse_ino_t node_id, size_t room, off_t offset,
                        struct fuse_file_info *file)
 {
-    struct sfs_call call;
-    struct sfs_inode *inode = begin(&call, request, node_id).inode;
+    BEGIN(request, node_id);
+    struct sfs_inode *inode = place.inode;
     struct open_directory *directory =
         SFS_CONTAINER(handle_of(file), struct open_directory, handle);
     SFS_AUTO_FREE char *reply = sfs_calloc(room, 1, &call.err);
@@ -437,10 +481,11 @@ static void on_readdir(fuse_req_t request, fuse_ino_t node_id, size_t room, off_
 
 static void on_statfs(fuse_req_t request, fuse_ino_t node_id)
 {
+    (void)node_id;
     struct sfs_call call;
-    (void)begin(&call, request, node_id);
+    begin_slow(&call, request);
     struct statvfs disk;
-    if (fstatvfs(sfs_node_store_fd(call.fs->node), &disk) < 0) {
+    if (fstatvfs(call.fs->runtime->store->root_fd, &disk) < 0) {
         reply_status(&call, refuse(&call, errno));
         return;
     }

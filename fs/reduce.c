@@ -8,17 +8,17 @@
 #include <stdio.h>
 
 struct reduce_view {
-    struct sfs_job_summary summary;
+    struct sfs_summary summary;
     struct sfs_numbering names;
     char incomplete_name[32];
 };
 
-static struct reduce_view view_of(struct sfs_job *job)
+static struct reduce_view view_of(struct sfs_shuffle *shuffle)
 {
-    struct sfs_job_summary summary = sfs_job_summary(job);
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
     struct reduce_view view = {
         .summary = summary,
-        .names = {.set = sfs_content_set(job, &(struct sfs_content){.version = summary.stamp}),
+        .names = {.set = sfs_content_set(&(struct sfs_content){shuffle, .identity = summary.stamp}),
                   .count = summary.partitions,
                   .width = 5 + (summary.partitions > 100000) + (summary.partitions > 1000000),
                   .extension = sfs_format_of(summary.format)->extension}};
@@ -45,50 +45,50 @@ static bool parse_partition(const struct reduce_view *view, const char *name, ui
 static int look_up_partition(struct sfs_call *call, struct sfs_inode *directory, const char *name,
                              struct sfs_found *found)
 {
-    struct sfs_job *job = directory->job;
-    SFS_TRY(sfs_job_settle(job, NULL, SFS_SETTLE_ALL, &call->wait, &call->err));
-    struct reduce_view view = view_of(job);
-    struct sfs_content content = {.version = view.summary.stamp};
+    struct sfs_shuffle *shuffle = directory->shuffle;
+    SFS_TRY(sfs_shuffle_settle_partitions(call->fs->attempts, shuffle, &call->wait, &call->err));
+    struct reduce_view view = view_of(shuffle);
+    struct sfs_content content = {shuffle, .identity = view.summary.stamp};
     if (parse_partition(&view, name, &content.first))
-        return sfs_find_content(call, job, &content, found);
+        return sfs_find_content(call, &content, found);
     if (strcmp(name, view.incomplete_name) != 0 ||
         (view.summary.complete && !sfs_process_is_removing(call->thread, false)))
         return sfs_fail_not_found(call);
-    return sfs_inode_get(call, &sfs_kind_incomplete, job, 0, 0, NULL, found);
+    return sfs_inode_get(call, &sfs_kind_incomplete, shuffle, 0, 0, NULL, found);
 }
 
 static int list_partitions(struct sfs_call *call, struct sfs_inode *directory,
                            struct sfs_listing *listing)
 {
-    struct sfs_job *job = directory->job;
-    SFS_TRY(sfs_job_settle(job, NULL, SFS_SETTLE_ALL, &call->wait, &call->err));
-    struct reduce_view view = view_of(job);
+    struct sfs_shuffle *shuffle = directory->shuffle;
+    SFS_TRY(sfs_shuffle_settle_partitions(call->fs->attempts, shuffle, &call->wait, &call->err));
+    struct reduce_view view = view_of(shuffle);
     if (!view.summary.complete)
-        return sfs_listing_add_kind(listing, view.incomplete_name, &sfs_kind_incomplete, job,
+        return sfs_listing_add_kind(listing, view.incomplete_name, &sfs_kind_incomplete, shuffle,
                                     &call->err);
     listing->numbered = view.names;
     if (view.summary.list_empty)
         return 0;
-    struct sfs_wait wait = sfs_node_wait_again(call->fs->node, &call->wait);
-    SFS_AUTO_TOTALS struct sfs_totals *totals = sfs_job_totals(job, &wait, &call->err);
+    struct sfs_wait wait = sfs_runtime_wait(call->fs->runtime, &call->wait);
+    SFS_AUTO_TOTALS struct sfs_totals *totals =
+        sfs_totals_get(call->fs->reading, shuffle, &wait, &call->err);
     if (!totals)
         return -1;
     /* Where it is not known which are empty, all are listed, and reading them fails. */
     if (!totals->exact || totals->stamp != view.summary.stamp)
         return 0;
-    listing->numbered.count = MAX(totals->sizes.count, 1);
-    if (totals->sizes.count > 0)
+    listing->numbered.count = MAX(totals->count, 1);
+    if (totals->count > 0)
         listing->numbered.only = SFS_TAKE(totals);
     return 0;
 }
 
 static int forget_partition(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
-    (void)call;
-    struct reduce_view view = view_of(directory->job);
-    struct sfs_content content = {.version = view.summary.stamp};
+    struct reduce_view view = view_of(directory->shuffle);
+    struct sfs_content content = {directory->shuffle, .identity = view.summary.stamp};
     if (parse_partition(&view, name, &content.first))
-        sfs_file_forget(directory->job, &content);
+        sfs_file_forget(call->fs->reading, &content);
     return 0;
 }
 

@@ -2,15 +2,15 @@
 #include "listing.h"
 #include "process.h"
 
-static int find_shuffle(struct sfs_call *call, struct sfs_job *job, struct sfs_found *found)
+static int find_shuffle(struct sfs_call *call, struct sfs_shuffle *shuffle, struct sfs_found *found)
 {
-    return job ? sfs_inode_get(call, &sfs_kind_shuffle, job, 0, 0, NULL, found) : -1;
+    return shuffle ? sfs_inode_get(call, &sfs_kind_shuffle, shuffle, 0, 0, NULL, found) : -1;
 }
 
-static int find_fixed(struct sfs_call *call, const struct sfs_kind *kind, struct sfs_job *job,
-                      struct sfs_found *found)
+static int find_fixed(struct sfs_call *call, const struct sfs_kind *kind,
+                      struct sfs_shuffle *shuffle, struct sfs_found *found)
 {
-    SFS_TRY(sfs_inode_get(call, kind, job, 0, 0, NULL, found));
+    SFS_TRY(sfs_inode_get(call, kind, shuffle, 0, 0, NULL, found));
     found->name_lasts = true;
     return 0;
 }
@@ -26,8 +26,9 @@ static int look_up_in_root(struct sfs_call *call, struct sfs_inode *root, const 
     int is_spark = sfs_look_up_spark_shuffle(call, name, found);
     if (is_spark)
         return is_spark < 0 ? -1 : 0;
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(call->fs->node, name, &call->wait, &call->err);
-    return find_shuffle(call, job, found);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =
+        sfs_shuffle_open(call->fs->catalog, name, &call->wait, &call->err);
+    return find_shuffle(call, shuffle, found);
 }
 
 static int list_shuffle(void *listing, const char *name, uint64_t id, struct sfs_error *err)
@@ -42,7 +43,7 @@ static int list_root(struct sfs_call *call, struct sfs_inode *root, struct sfs_l
     SFS_TRY(sfs_listing_add_kind(listing, ".node", &sfs_kind_node_file, NULL, &call->err));
     if (call->fs->spark)
         SFS_TRY(sfs_list_spark_shuffles(call, listing));
-    SFS_TRY(sfs_jobs_list(call->fs->node, list_shuffle, listing, &call->wait, &call->err));
+    SFS_TRY(sfs_catalog_list(call->fs->catalog, list_shuffle, listing, &call->wait, &call->err));
     if (call->fs->spark)
         sfs_listing_sort(listing); /* Spark's shuffle hides one of ours that has its name */
     return 0;
@@ -50,9 +51,9 @@ static int list_root(struct sfs_call *call, struct sfs_inode *root, struct sfs_l
 
 static int make_shuffle(struct sfs_call *call, const char *name, struct sfs_found *found)
 {
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_create(call->fs->node, name, sfs_slice_of(""),
-                                                      call->caller, false, &call->wait, &call->err);
-    return find_shuffle(call, job, found);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle = sfs_shuffle_create(
+        call->fs->catalog, name, sfs_slice_of(""), call->caller, false, &call->wait, &call->err);
+    return find_shuffle(call, shuffle, found);
 }
 
 static int remove_shuffle(struct sfs_call *call, struct sfs_inode *root, const char *name)
@@ -62,14 +63,14 @@ static int remove_shuffle(struct sfs_call *call, struct sfs_inode *root, const c
     int is_spark = sfs_look_up_spark_shuffle(call, name, &found);
     SFS_TRY(is_spark);
     if (is_spark)
-        sfs_inode_release(call->fs, found.place.inode, 1);
+        sfs_inode_release(call->fs, found.place.inode);
     if (is_spark || sfs_check_shuffle_name(name, &call->err) < 0)
         return SFS_FAIL(&call->err, EPERM, "%s cannot be removed", name);
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(call->fs->node, name, &call->wait, &call->err);
-    if (!job || sfs_check_owner(call, job) < 0)
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =
+        sfs_shuffle_open(call->fs->catalog, name, &call->wait, &call->err);
+    if (!shuffle || sfs_check_owner(call, shuffle) < 0)
         return -1;
-    SFS_TRY(sfs_job_settle(job, NULL, SFS_SETTLE_ALL, &call->wait, &call->err));
-    return sfs_job_remove(job, true, &call->wait, &call->err);
+    return sfs_shuffle_remove(call->fs->attempts, shuffle, true, &call->wait, &call->err);
 }
 
 const struct sfs_kind sfs_kind_root = {.name = "root",
@@ -136,32 +137,42 @@ static const struct sfs_kind *entry_named(const char *name)
     return NULL;
 }
 
+/* The kernel locks a directory for as long as a rename in it takes, which is the whole commit. So
+ * `map@ANYTHING` is map/ again, under an inode and a lock of its own. */
+static bool is_private_view(const char *name)
+{
+    return strncmp(name, SFS_VIEW_PREFIX, strlen(SFS_VIEW_PREFIX)) == 0;
+}
+
 static int look_up_in_shuffle(struct sfs_call *call, struct sfs_inode *directory, const char *name,
                               struct sfs_found *found)
 {
-    struct sfs_job *job = directory->job;
+    struct sfs_shuffle *shuffle = directory->shuffle;
     if (entry_named(name))
-        return find_fixed(call, entry_named(name), job, found);
+        return find_fixed(call, entry_named(name), shuffle, found);
+    if (is_private_view(name))
+        return sfs_inode_get(call, &sfs_kind_maps, shuffle, sfs_hash(name, strlen(name)), 0, NULL,
+                             found);
     if (strcmp(name, seal_kind.name) != 0)
         return sfs_fail_not_found(call);
-    SFS_TRY(sfs_job_refresh(job, &call->wait, &call->err));
-    struct sfs_job_summary summary = sfs_job_summary(job);
+    SFS_TRY(sfs_shuffle_refresh(shuffle, &call->wait, &call->err));
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
     /* Removing the maps unseals, so a recursive removal that listed `sealed` would miss it. */
     bool just_emptied = summary.committed == 0 && summary.generation > 0;
     if (!summary.sealed && !(just_emptied && sfs_process_is_removing(call->thread, false)))
         return sfs_fail_not_found(call);
-    return sfs_inode_get(call, &seal_kind, job, 0, 0, NULL, found);
+    return sfs_inode_get(call, &seal_kind, shuffle, 0, 0, NULL, found);
 }
 
 static int list_in_shuffle(struct sfs_call *call, struct sfs_inode *directory,
                            struct sfs_listing *listing)
 {
-    struct sfs_job *job = directory->job;
-    SFS_TRY(sfs_job_refresh(job, &call->wait, &call->err));
-    if (sfs_job_summary(job).sealed)
-        SFS_TRY(sfs_listing_add_kind(listing, seal_kind.name, &seal_kind, job, &call->err));
+    struct sfs_shuffle *shuffle = directory->shuffle;
+    SFS_TRY(sfs_shuffle_refresh(shuffle, &call->wait, &call->err));
+    if (sfs_shuffle_summary(shuffle).sealed)
+        SFS_TRY(sfs_listing_add_kind(listing, seal_kind.name, &seal_kind, shuffle, &call->err));
     for (size_t i = 0; i < SFS_COUNT(shuffle_entries); i++)
-        SFS_TRY(sfs_listing_add_kind(listing, shuffle_entries[i]->name, shuffle_entries[i], job,
+        SFS_TRY(sfs_listing_add_kind(listing, shuffle_entries[i]->name, shuffle_entries[i], shuffle,
                                      &call->err));
     return 0;
 }
@@ -173,23 +184,25 @@ static struct sfs_handle *create_seal(struct sfs_call *call, struct sfs_inode *d
         sfs_error_set(&call->err, EPERM, "maps go in map/");
         return NULL;
     }
-    if (sfs_job_seal(directory->job, &call->wait, &call->err) < 0) {
-        sfs_job_note_error(directory->job, &call->err);
+    if (sfs_shuffle_seal(call->fs->attempts, directory->shuffle, &call->wait, &call->err) < 0) {
+        sfs_shuffle_note_error(directory->shuffle, sfs_topic(SFS_TOPIC_SEAL), &call->err);
         return NULL;
     }
-    if (sfs_inode_get(call, &seal_kind, directory->job, 0, 0, NULL, found) < 0)
+    if (sfs_inode_get(call, &seal_kind, directory->shuffle, 0, 0, NULL, found) < 0)
         return NULL;
     struct sfs_handle *handle = open_seal(call, found->place, flags);
     if (!handle)
-        sfs_inode_release(call->fs, found->place.inode, 1);
+        sfs_inode_release(call->fs, found->place.inode);
     return handle;
 }
 
 static int remove_in_shuffle(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
     const struct sfs_kind *kind = entry_named(name);
+    if (is_private_view(name))
+        return SFS_FAIL(&call->err, EPERM, "%s is only another name for map", name);
     if (!kind)
-        return sfs_job_unseal(directory->job, &call->wait, &call->err);
+        return sfs_shuffle_unseal(directory->shuffle, &call->wait, &call->err);
     sfs_inode_retire(call->fs, sfs_inode_key(kind, directory->key.shuffle, 0, 0));
     return 0;
 }

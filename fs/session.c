@@ -11,6 +11,7 @@
 #include <sys/sysmacros.h>
 
 enum { MOST_WATCHERS = 1024, GRACE_MS = 3000, READ_AHEAD_KB = 4096 };
+enum { LEAST_IDLE_INODES = 4096, MOST_IDLE_INODES = 32768 };
 
 /* libfuse says why a mount failed only to its log. */
 static _Thread_local char last_message[256];
@@ -26,15 +27,14 @@ static void log_message(enum fuse_log_level level, const char *format, va_list a
 static unsigned worker_count(const struct sfs_filesystem *fs)
 {
     /* Each keeps up to two transfers resident, outside the budget. */
-    size_t affordable = 6 + sfs_budget_limit(sfs_node_budget(fs->node)) / (64 * SFS_MIB);
+    size_t affordable = 6 + sfs_budget_limit(fs->runtime->budget) / (64 * SFS_MIB);
     return (unsigned)MIN(MIN(MAX(2 * sfs_core_count(), 6), affordable), 16);
 }
 
 /* Their stacks are outside the budget too. Closes beyond this many are watched in turn. */
 static unsigned watcher_count(const struct sfs_filesystem *fs)
 {
-    return (unsigned)MIN(sfs_budget_limit(sfs_node_budget(fs->node)) / (256 * SFS_KIB),
-                         MOST_WATCHERS);
+    return (unsigned)MIN(sfs_budget_limit(fs->runtime->budget) / (256 * SFS_KIB), MOST_WATCHERS);
 }
 
 /* Only root may; others read through the default 128 KiB, and the reader decodes ahead instead. */
@@ -52,6 +52,8 @@ static void raise_read_ahead(dev_t device)
 
 static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
 {
+    size_t budget = sfs_budget_limit(fs->runtime->budget);
+    fs->most_idle_inodes = MIN(LEAST_IDLE_INODES + budget / (128 * SFS_KIB), MOST_IDLE_INODES);
     struct sfs_call call = {.fs = fs};
     struct sfs_found root;
     if (sfs_inode_get(&call, &sfs_kind_root, NULL, 0, 0, NULL, &root) < 0 ||
@@ -59,7 +61,8 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
         return SFS_FAIL_MEMORY(err);
     fs->root = root.place.inode;
     if (fs->options.spark_dir &&
-        !(fs->spark = sfs_spark_view_new(fs->node, fs->options.spark_dir, err)))
+        !(fs->spark = sfs_spark_view_new(fs->runtime->store->root_fd, fs->runtime->budget,
+                                         fs->options.spark_dir, err)))
         return -1;
 
     const char *mount_point = fs->options.mount_point;
@@ -91,6 +94,10 @@ struct sfs_filesystem *sfs_filesystem_mount(struct sfs_node *node,
     if (!fs)
         return NULL;
     *fs = (struct sfs_filesystem){.node = node,
+                                  .runtime = sfs_node_runtime(node),
+                                  .catalog = sfs_node_catalog(node),
+                                  .attempts = sfs_node_attempts(node),
+                                  .reading = sfs_node_reading(node),
                                   .options = *options,
                                   .mounted_ns = sfs_wall_ns(),
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -109,7 +116,8 @@ static void stop_serving(struct sfs_filesystem *fs)
 {
     struct sfs_wait wait = sfs_brief_wait(NULL);
     struct sfs_error err;
-    if (!fuse_session_exited(fs->session) && sfs_node_settle(fs->node, &wait, &err) < 0)
+    if (!fuse_session_exited(fs->session) &&
+        sfs_attempts_settle(fs->attempts, (struct sfs_close_filter){0}, &wait, &err) < 0)
         sfs_log("%s", err.message);
     /* Commits in progress get a moment; whatever is still waiting then is cancelled. */
     bool stopped = sfs_loop_stop(fs->loop, GRACE_MS);

@@ -5,14 +5,25 @@
 #include "base/pool.h"
 #include "base/table.h"
 #include "filesystem.h"
-#include "node/attempt.h"
 #include "node/file.h"
+#include "node/shuffles.h"
+#include "node/totals.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
+/* Inodes that only the kernel remembers. */
+struct sfs_idle_inodes {
+    struct sfs_inode *oldest;
+    size_t count;
+};
+
 struct sfs_filesystem {
     struct sfs_node *node;
+    struct sfs_runtime *runtime; /* these four are the node's */
+    struct sfs_catalog *catalog;
+    struct sfs_attempts *attempts;
+    struct sfs_read_context *reading;
     struct sfs_mount_options options;
     struct sfs_spark_view *spark; /* NULL without --spark-dir */
     struct fuse_session *session;
@@ -21,11 +32,15 @@ struct sfs_filesystem {
     struct sfs_inode *root;
     _Atomic dev_t device;
     uint64_t mounted_ns;
+    _Atomic int64_t lookup_failed_ms; /* when one last waited for the tracker in vain */
+    size_t most_idle_inodes;          /* in each list */
     atomic_bool stopping;
     bool is_mounted;
 
     pthread_mutex_t lock; /* for the rest, and inodes' counts; never taken to read or write */
-    struct sfs_inode *inodes, *retired;
+    struct sfs_inode *by_key, *by_serial;
+    struct sfs_idle_inodes idle_folders, idle_files;
+    uint64_t last_serial;
     struct sfs_handle *handles;
 };
 
@@ -34,7 +49,8 @@ struct sfs_call {
     struct sfs_filesystem *fs;
     struct fuse_req *request;
     struct sfs_owner caller;
-    pid_t thread; /* 0 if it is outside our PID namespace */
+    pid_t thread;            /* 0 if it is outside our PID namespace */
+    struct sfs_inode *inode; /* that it is about, held until it ends; NULL if it has a handle */
     struct sfs_wait wait;
     struct sfs_error err;
 };
@@ -46,19 +62,21 @@ struct sfs_inode_key {
 };
 
 struct sfs_inode {
-    _Alignas(64) struct sfs_inode_key key;
+    struct sfs_inode_key key;
+    uint64_t serial; /* by which the kernel knows it; never used twice */
     const struct sfs_kind *kind;
-    struct sfs_job *job; /* NULL outside a shuffle */
-    uint64_t references; /* the kernel's and ours */
-    bool retired;
-    struct sfs_inode *prev, *next; /* if so */
-    UT_hash_handle hh;
+    struct sfs_shuffle *shuffle;   /* NULL outside one */
+    uint64_t lookups, users;       /* the kernel's references, and ours */
+    bool retired;                  /* no look-up finds it any more */
+    struct sfs_inode *prev, *next; /* while it is idle */
+    UT_hash_handle hh, by_serial;
 
     /* For maps being written. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct sfs_attempt *attempt; /* the newest */
-    uint64_t writers, opens, verdicts;
+    struct sfs_attempt *attempt; /* the newest, while the inode is in use */
+    uint64_t writers, opens;
+    uint64_t verdicts;                 /* writers that have left with records or a failure */
     struct sfs_attempt *first_written; /* while there are writers */
     bool reopened_as_output;           /* by a process whose standard output it is */
 
@@ -112,6 +130,7 @@ struct sfs_kind {
 /* Embed one in each open file's state. Any function but `release` may be NULL. */
 struct sfs_handle {
     const struct sfs_handle_kind *kind;
+    struct sfs_inode *inode; /* held while it is open */
     atomic_uint reads; /* that are running, which they still are for a moment after their reply */
     struct sfs_handle *prev, *next;
 };
@@ -132,6 +151,8 @@ extern const struct sfs_kind sfs_kind_root, sfs_kind_node_file, sfs_kind_control
     sfs_kind_config, sfs_kind_status, sfs_kind_maps, sfs_kind_blocks, sfs_kind_reduce,
     sfs_kind_draft, sfs_kind_unfinished_map;
 
+#define SFS_VIEW_PREFIX "map@"
+
 static inline bool sfs_opens_to_write(int flags)
 {
     return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
@@ -145,20 +166,22 @@ struct sfs_inode_key sfs_inode_key(const struct sfs_kind *kind, uint64_t shuffle
                                    uint64_t extra);
 uint64_t sfs_inode_number(struct sfs_inode_key key, uint32_t member);
 /* Finds or makes the inode, and fills `found` with it and its default attributes. */
-int sfs_inode_get(struct sfs_call *call, const struct sfs_kind *kind, struct sfs_job *job,
+int sfs_inode_get(struct sfs_call *call, const struct sfs_kind *kind, struct sfs_shuffle *shuffle,
                   uint64_t item, uint64_t extra, const char *name, struct sfs_found *found);
 struct sfs_inode *sfs_inode_retain(struct sfs_filesystem *fs, struct sfs_inode *inode);
-void sfs_inode_release(struct sfs_filesystem *fs, struct sfs_inode *inode, uint64_t count);
+void sfs_inode_release(struct sfs_filesystem *fs, struct sfs_inode *inode);
+void sfs_inode_count_lookups(struct sfs_filesystem *fs, uint64_t node_id, int64_t change);
 /* The kernel takes a removed directory's inode for dead, so the next look-up needs another. */
 void sfs_inode_retire(struct sfs_filesystem *fs, struct sfs_inode_key key);
 void sfs_inodes_free(struct sfs_filesystem *fs);
 struct sfs_attributes sfs_default_attributes(const struct sfs_filesystem *fs,
                                              struct sfs_place place);
 uint64_t sfs_node_id(const struct sfs_filesystem *fs, struct sfs_place place);
-struct sfs_place sfs_place_of(const struct sfs_filesystem *fs, uint64_t node_id);
+/* Its inode is for the caller to release, or NULL if it has been dropped. */
+struct sfs_place sfs_place_get(struct sfs_filesystem *fs, uint64_t node_id);
 
 /* EACCES unless the caller is the shuffle's owner or root. */
-int sfs_check_owner(struct sfs_call *call, struct sfs_job *job);
+int sfs_check_owner(struct sfs_call *call, struct sfs_shuffle *shuffle);
 int sfs_fail_not_found(struct sfs_call *call);
 
 /* text_file.c: a handle that reads the text, which it takes. */
@@ -171,18 +194,21 @@ int sfs_look_up_spark_shuffle(struct sfs_call *call, const char *name, struct sf
 int sfs_list_spark_shuffles(struct sfs_call *call, struct sfs_listing *listing);
 
 /* draft.c and closing.c */
-struct sfs_handle *sfs_create_draft(struct sfs_call *call, struct sfs_job *job, const char *name,
-                                    int flags, struct sfs_found *found);
+struct sfs_handle *sfs_create_draft(struct sfs_call *call, struct sfs_shuffle *shuffle,
+                                    const char *name, int flags, struct sfs_found *found);
 struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_inode *inode,
                                            int flags);
 int sfs_find_draft(struct sfs_call *call, struct sfs_attempt *draft, struct sfs_found *found);
 int sfs_commit_draft(struct sfs_call *call, struct sfs_attempt *draft, const char *name);
 
 /* attempt_file.c: what those two share. */
-struct sfs_attempt *sfs_begin_attempt(struct sfs_call *call, struct sfs_job *job, const char *name);
+struct sfs_attempt *sfs_begin_attempt(struct sfs_call *call, struct sfs_shuffle *shuffle,
+                                      struct sfs_attempt_options options);
+/* Waits for this node's closes of the map that have records, and renews the call's wait. */
+int sfs_await_own_closes(struct sfs_call *call, struct sfs_shuffle *shuffle, const char *map);
 void sfs_inode_set_attempt(struct sfs_inode *inode, struct sfs_attempt *attempt);
-/* For the caller to release; NULL if there has been none. */
-struct sfs_attempt *sfs_inode_attempt(struct sfs_inode *inode);
+/* For the caller to release; NULL if there is none. */
+struct sfs_attempt *sfs_inode_attempt(struct sfs_filesystem *fs, struct sfs_inode *inode);
 int sfs_examine_attempt(struct sfs_call *call, struct sfs_place place,
                         struct sfs_attributes *attributes);
 /* For a size that is neither 0 nor the present one. */

@@ -28,9 +28,10 @@ for folder in $(git ls-files 'tools/*.py' | cut -d/ -f1,2 | sort -u); do
     mypy --strict "$folder" || failed+=("mypy $folder")
 done
 
-# Only a configuration with the fuzzers knows how to compile every file. Nothing is built in it.
+# Only a configuration with the fuzzers knows how to compile every file. Nothing is compiled in it.
 echo clang-tidy
 CC=clang configure build-lint -DSHUFFLEFS_FUZZ=ON
+cmake --build build-lint --target messages >/dev/null
 git ls-files -z '*.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build-lint 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d' || failed+=(clang-tidy)
 

@@ -1,7 +1,8 @@
 #include "shufflefs.h"
 
-#include "node/attempt.h"
 #include "node/file.h"
+#include "node/node.h"
+#include "node/shuffles.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,6 +33,11 @@ static int report(int result, const struct sfs_error *err, struct shufflefs_erro
         (void)snprintf(error->message, sizeof error->message, "%s", err->message);
     }
     return result;
+}
+
+static struct sfs_wait patient_wait(struct sfs_node *node)
+{
+    return sfs_runtime_wait(sfs_node_runtime(node), NULL);
 }
 
 const char *shufflefs_version(void)
@@ -79,38 +85,46 @@ int shufflefs_register(struct shufflefs_node *node, const char *shuffle, const c
                        struct shufflefs_error *error)
 {
     struct sfs_error err;
-    struct sfs_wait wait = sfs_node_wait(node->node);
-    SFS_AUTO_JOB struct sfs_job *job =
-        sfs_job_create(node->node, shuffle, sfs_slice_of(settings ?: ""),
-                       (struct sfs_owner){geteuid(), getegid()}, true, &wait, &err);
-    return report(job ? 0 : -1, &err, error);
+    struct sfs_wait wait = patient_wait(node->node);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
+        sfs_shuffle_create(sfs_node_catalog(node->node), shuffle, sfs_slice_of(settings ?: ""),
+                           (struct sfs_owner){geteuid(), getegid()}, true, &wait, &err);
+    return report(found ? 0 : -1, &err, error);
 }
 
 int shufflefs_seal(struct shufflefs_node *node, const char *shuffle, struct shufflefs_error *error)
 {
     struct sfs_error err;
-    struct sfs_wait wait = sfs_node_wait(node->node);
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node->node, shuffle, &wait, &err);
-    return report(job ? sfs_job_seal(job, &wait, &err) : -1, &err, error);
+    struct sfs_wait wait = patient_wait(node->node);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
+        sfs_shuffle_open(sfs_node_catalog(node->node), shuffle, &wait, &err);
+    return report(found ? sfs_shuffle_seal(sfs_node_attempts(node->node), found, &wait, &err) : -1,
+                  &err, error);
 }
 
 int shufflefs_unregister(struct shufflefs_node *node, const char *shuffle,
                          struct shufflefs_error *error)
 {
     struct sfs_error err;
-    struct sfs_wait wait = sfs_node_wait(node->node);
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node->node, shuffle, &wait, &err);
-    return report(job ? sfs_job_remove(job, false, &wait, &err) : -1, &err, error);
+    struct sfs_wait wait = patient_wait(node->node);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
+        sfs_shuffle_open(sfs_node_catalog(node->node), shuffle, &wait, &err);
+    return report(
+        found ? sfs_shuffle_remove(sfs_node_attempts(node->node), found, false, &wait, &err) : -1,
+        &err, error);
 }
 
 struct shufflefs_writer *shufflefs_get_writer(struct shufflefs_node *node, const char *shuffle,
                                               const char *map, struct shufflefs_error *error)
 {
     struct sfs_error err;
-    struct sfs_wait wait = sfs_node_wait(node->node);
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node->node, shuffle, &wait, &err);
-    struct shufflefs_writer *writer = job ? sfs_calloc(1, sizeof *writer, &err) : NULL;
-    if (writer && (writer->attempt = sfs_attempt_begin(job, map, true, &wait, &err))) {
+    struct sfs_wait wait = patient_wait(node->node);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
+        sfs_shuffle_open(sfs_node_catalog(node->node), shuffle, &wait, &err);
+    struct sfs_attempt_options options = {SFS_ON_CALL, map};
+    struct shufflefs_writer *writer = found ? sfs_calloc(1, sizeof *writer, &err) : NULL;
+    if (writer && (writer->attempt = sfs_attempt_begin(sfs_node_attempts(node->node), found,
+                                                       options, &wait, &err))) {
         writer->node = node->node;
         return writer;
     }
@@ -123,7 +137,7 @@ int shufflefs_write(struct shufflefs_writer *writer, const void *bytes, size_t l
                     struct shufflefs_error *error)
 {
     struct sfs_error err;
-    struct sfs_wait wait = sfs_node_wait(writer->node);
+    struct sfs_wait wait = patient_wait(writer->node);
     return report(sfs_attempt_write(writer->attempt, SFS_APPEND, (struct sfs_slice){bytes, length},
                                     &wait, &err),
                   &err, error);
@@ -132,7 +146,7 @@ int shufflefs_write(struct shufflefs_writer *writer, const void *bytes, size_t l
 int shufflefs_commit(struct shufflefs_writer *writer, struct shufflefs_error *error)
 {
     struct sfs_error err;
-    struct sfs_wait wait = sfs_node_wait(writer->node);
+    struct sfs_wait wait = patient_wait(writer->node);
     int result = sfs_attempt_commit(writer->attempt, NULL, &wait, &err);
     shufflefs_abort(writer);
     return report(result, &err, error);
@@ -151,26 +165,28 @@ void shufflefs_abort(struct shufflefs_writer *writer)
 static int open_reader(struct shufflefs_reader *reader, const char *shuffle, const char *map,
                        uint32_t partition, struct sfs_error *err)
 {
-    struct sfs_wait wait = sfs_node_wait(reader->node);
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(reader->node, shuffle, &wait, err);
-    if (!job || sfs_job_settle(job, map, SFS_SETTLE_ALL, &wait, err) < 0)
+    struct sfs_wait wait = patient_wait(reader->node);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
+        sfs_shuffle_open(sfs_node_catalog(reader->node), shuffle, &wait, err);
+    struct sfs_attempts *attempts = sfs_node_attempts(reader->node);
+    struct sfs_map_facts map_facts;
+    if (!found || (map ? sfs_map_look_up(attempts, found, map, &map_facts, &wait, err)
+                       : sfs_shuffle_settle_partitions(attempts, found, &wait, err)) < 0)
         return -1;
-    struct sfs_job_summary summary = sfs_job_summary(job);
+    struct sfs_summary summary = sfs_shuffle_summary(found);
     if (partition >= summary.partitions)
-        return SFS_FAIL(err, ENOENT, "the shuffle has %" PRIu64 " partitions", summary.partitions);
-    struct sfs_content content = {map, summary.stamp, partition, partition + 1};
-    if (map) {
-        struct sfs_name_state state = sfs_job_name_state(job, map);
-        if (!state.committed)
-            return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
-        content.version = state.map.content;
-    }
+        return SFS_FAIL(err, ENOENT, "the shuffle has %" PRIu32 " partitions", summary.partitions);
+    if (map && !map_facts.committed)
+        return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
+    struct sfs_content content = {found, map, map ? map_facts.map.content : summary.stamp,
+                                  partition, partition + 1};
+    struct sfs_read_context *reading = sfs_node_reading(reader->node);
     struct sfs_file_facts facts;
-    wait = sfs_node_wait(reader->node);
-    SFS_TRY(sfs_file_examine(job, &content, true, &facts, &wait, err));
+    wait = patient_wait(reader->node);
+    SFS_TRY(sfs_file_examine(reading, &content, true, &facts, &wait, err));
     reader->size = facts.size;
-    wait = sfs_node_wait(reader->node);
-    return (reader->file = sfs_file_open(job, &content, &wait, err)) ? 0 : -1;
+    wait = patient_wait(reader->node);
+    return (reader->file = sfs_file_open(reading, &content, &wait, err)) ? 0 : -1;
 }
 
 static struct shufflefs_reader *new_reader(struct shufflefs_node *node, const char *shuffle,
@@ -221,7 +237,7 @@ int64_t shufflefs_read(struct shufflefs_reader *reader, void *bytes, size_t leng
     char *out = bytes;
     for (size_t done = 0; done < length; done += READ_STEP) {
         struct sfs_error err;
-        struct sfs_wait wait = sfs_node_wait(reader->node);
+        struct sfs_wait wait = patient_wait(reader->node);
         struct sfs_read read = {offset + done, MIN(length - done, READ_STEP), &wait, copy_out,
                                 &out};
         SFS_TRY(report(sfs_file_read(reader->file, read, &err), &err, error));

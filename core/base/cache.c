@@ -186,7 +186,7 @@ struct sfs_cached *sfs_cache_find(struct sfs_cache *cache, struct sfs_cache_key 
     return find_and_use(shard, key);
 }
 
-struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *entry)
+void sfs_cache_lend(struct sfs_cache *cache, struct sfs_cached *entry)
 {
     entry->cache = cache;
     entry->shard = shard_for(cache, entry->key);
@@ -194,7 +194,11 @@ struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *
     entry->listed = entry->queued = false;
     cache->clock++;
     add_cost(cache, entry->cost);
+}
 
+struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *entry)
+{
+    sfs_cache_lend(cache, entry);
     pthread_mutex_lock(&entry->shard->lock);
     struct sfs_cached *earlier = find_and_use(entry->shard, entry->key);
     if (!earlier) {

@@ -35,6 +35,13 @@ struct sfs_wait sfs_wait_renewed(const struct sfs_wait *wait, int64_t millisecon
     return renewed;
 }
 
+struct sfs_wait sfs_brief_wait(const struct sfs_wait *caller)
+{
+    struct sfs_wait wait = sfs_wait_renewed(caller ?: &(struct sfs_wait){0}, SFS_BRIEF_WAIT_MS);
+    wait.patient = false;
+    return wait;
+}
+
 bool sfs_wait_cancelled(const struct sfs_wait *wait)
 {
     return wait->cancelled && wait->cancelled(wait->context);

@@ -26,6 +26,12 @@ uint64_t sfs_wall_ns(void);
 /* A patient wait that nobody cancels. */
 struct sfs_wait sfs_wait_for(int64_t milliseconds);
 
+/* How long to give the tracker or a peer where there is another way on. */
+enum { SFS_BRIEF_WAIT_MS = 2000 };
+
+/* One such short try. `caller` may be NULL. */
+struct sfs_wait sfs_brief_wait(const struct sfs_wait *caller);
+
 /* The same wait, with its deadline this far from now. */
 struct sfs_wait sfs_wait_renewed(const struct sfs_wait *wait, int64_t milliseconds);
 

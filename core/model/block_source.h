@@ -17,7 +17,7 @@ struct sfs_piece {
     char *out;
     /* For the reader's own use. */
     uint64_t node;
-    const struct sfs_map_info *map;
+    const struct sfs_roster_entry *map;
     bool done;
 };
 

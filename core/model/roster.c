@@ -1,42 +1,73 @@
 #include "model/roster.h"
 
-static int by_name(const void *a, const void *b)
+#include "base/pool.h"
+
+struct sfs_roster_entry sfs_roster_entry_of(const struct sfs_map *map, uint64_t reader)
 {
-    const struct sfs_map_info *left = a, *right = b;
-    return strverscmp(left->name, right->name);
+    const struct sfs_copy *copy = sfs_map_best_copy(map, reader);
+    return (struct sfs_roster_entry){.name = map->name,
+                                     .content = map->content,
+                                     .attempt = copy->attempt,
+                                     .node = copy->node,
+                                     .empty = map->bytes == 0,
+                                     .lost = copy->health != SFS_SOUND};
 }
 
-struct sfs_roster *sfs_roster_new(const struct sfs_map_info *maps, size_t count,
-                                  struct sfs_error *err)
+static void destroy(struct sfs_cached *cached)
 {
-    size_t size = sizeof(struct sfs_roster) + count * sizeof *maps;
-    for (size_t i = 0; i < count; i++)
-        size += strlen(maps[i].name) + 1;
-    struct sfs_roster *roster = sfs_calloc(1, size, err);
-    if (!roster)
+    sfs_roster_discard(SFS_CONTAINER(cached, struct sfs_roster, cached));
+}
+
+struct sfs_roster *sfs_roster_new(size_t expected_count, struct sfs_error *err)
+{
+    struct sfs_roster *roster = sfs_calloc(1, sizeof *roster, err);
+    if (!roster || !(roster->maps = sfs_calloc(expected_count, sizeof *roster->maps, err))) {
+        free(roster);
         return NULL;
-    roster->references = 1;
-    roster->count = count;
-    char *names = (char *)(roster->maps + count);
-    for (size_t i = 0; i < count; i++) {
-        roster->maps[i] = maps[i];
-        roster->maps[i].name = names;
-        names = stpcpy(names, maps[i].name) + 1;
-        roster->lost_count += maps[i].lost;
-        roster->time_ns = MAX(roster->time_ns, maps[i].time_ns);
     }
-    qsort(roster->maps, count, sizeof *maps, by_name);
+    roster->capacity = expected_count;
+    roster->cached = (struct sfs_cached){.cost = sizeof *roster + 4 * SFS_KIB, .destroy = destroy};
+    return roster;
+}
+
+int sfs_roster_add(struct sfs_roster *roster, struct sfs_roster_entry entry, struct sfs_error *err)
+{
+    SFS_TRY(SFS_GROW(roster->maps, roster->capacity, roster->count, err));
+    if (!(entry.name = sfs_region_text(&roster->names, entry.name)))
+        return SFS_FAIL_MEMORY(err);
+    roster->maps[roster->count++] = entry;
+    roster->cached.cost += sizeof entry + roundup(strlen(entry.name) + 1, sizeof(void *));
+    return 0;
+}
+
+void sfs_roster_discard(struct sfs_roster *roster)
+{
+    sfs_region_free(&roster->names);
+    free(roster->maps);
+    free(roster);
+}
+
+struct sfs_roster *sfs_roster_share(struct sfs_roster *roster, struct sfs_cache *cache,
+                                    struct sfs_cache_key key)
+{
+    roster->cached.key = key;
+    return SFS_CONTAINER(sfs_cache_insert(cache, &roster->cached), struct sfs_roster, cached);
+}
+
+struct sfs_roster *sfs_roster_lend(struct sfs_roster *roster, struct sfs_cache *cache)
+{
+    sfs_cache_lend(cache, &roster->cached);
     return roster;
 }
 
 struct sfs_roster *sfs_roster_retain(struct sfs_roster *roster)
 {
-    roster->references++;
+    sfs_cache_retain(&roster->cached);
     return roster;
 }
 
 void sfs_roster_release(struct sfs_roster *roster)
 {
-    if (roster && --roster->references == 0)
-        free(roster);
+    if (roster)
+        sfs_cache_release(&roster->cached);
 }

@@ -1,28 +1,38 @@
-/* Committed maps as readers see them. A roster is immutable once shared. */
+/* Committed maps as the readers of a partition see them: in name order, each with the copy to try
+ * first. A roster is immutable once shared. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/cache.h"
+#include "base/region.h"
+#include "model/map.h"
 
-#include <stdatomic.h>
-
-struct sfs_map_info {
+struct sfs_roster_entry {
     const char *name;
-    uint64_t content;       /* the same for as long as the map's bytes are, even if it is redone */
-    uint64_t attempt, node; /* where to read it */
-    uint64_t bytes, time_ns;
-    bool lost;
+    uint64_t content;
+    uint64_t attempt, node;
+    bool empty, lost;
 };
 
 struct sfs_roster {
-    atomic_uint references;
-    size_t count, lost_count;
-    uint64_t time_ns; /* of the latest commit */
-    struct sfs_map_info maps[];
+    struct sfs_cached cached; /* which counts its users */
+    struct sfs_roster_entry *maps;
+    size_t count, capacity;
+    struct sfs_region names;
 };
 
-/* Copies the maps and their names, in strverscmp order. */
-struct sfs_roster *sfs_roster_new(const struct sfs_map_info *maps, size_t count,
-                                  struct sfs_error *err);
+struct sfs_roster_entry sfs_roster_entry_of(const struct sfs_map *map, uint64_t reader);
+
+/* It is the caller's alone, to fill and then share or discard. */
+struct sfs_roster *sfs_roster_new(size_t expected_count, struct sfs_error *err);
+/* Copies the name. */
+int sfs_roster_add(struct sfs_roster *roster, struct sfs_roster_entry entry, struct sfs_error *err);
+void sfs_roster_discard(struct sfs_roster *roster);
+/* Hands it to the cache. Returns it, or one that was there under that key, to be released. */
+struct sfs_roster *sfs_roster_share(struct sfs_roster *roster, struct sfs_cache *cache,
+                                    struct sfs_cache_key key);
+/* The same for one that nobody else will look for: it is charged to the cache while it is used. */
+struct sfs_roster *sfs_roster_lend(struct sfs_roster *roster, struct sfs_cache *cache);
+
 struct sfs_roster *sfs_roster_retain(struct sfs_roster *roster);
 /* Accepts NULL. */
 void sfs_roster_release(struct sfs_roster *roster);

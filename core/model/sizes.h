@@ -29,6 +29,26 @@ void sfs_sizes_encode(const struct sfs_sizes *sizes, struct sfs_buffer *out);
 int sfs_sizes_decode(struct sfs_slice encoded, uint64_t partitions, struct sfs_sizes *sizes,
                      struct sfs_error *err);
 
-/* Running sums are kept in an array with a place for every partition. */
-void sfs_sizes_sum_into(const struct sfs_sizes *sizes, struct sfs_block_size *sums);
-void sfs_sums_encode(const struct sfs_block_size *sums, size_t count, struct sfs_buffer *out);
+/* Reads encoded sizes where they lie. Set `in.rest`, and zero the rest. */
+struct sfs_size_reader {
+    struct sfs_cursor in;
+    uint32_t next_partition;
+};
+
+/* False at the end, and at a malformed entry. */
+bool sfs_sizes_next(struct sfs_size_reader *reader, struct sfs_block_size *size);
+/* EPROTO unless they are well formed and fit so many partitions. Sums their bytes. */
+int sfs_sizes_check(struct sfs_slice encoded, uint64_t partitions, uint64_t *bytes,
+                    struct sfs_error *err);
+
+/* Running sums, with a place for every partition. Zero-initialise all but `partitions`. */
+struct sfs_tally {
+    uint64_t partitions;
+    struct sfs_sum {
+        uint64_t bytes, records;
+    } * sums; /* NULL until something is added */
+};
+
+void sfs_tally_clear(struct sfs_tally *tally);
+int sfs_tally_add(struct sfs_tally *tally, struct sfs_slice encoded, struct sfs_error *err);
+void sfs_tally_encode(const struct sfs_tally *tally, struct sfs_buffer *out);

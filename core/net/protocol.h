@@ -4,7 +4,7 @@
 #include "codec/frame.h"
 #include "model/block_source.h"
 
-#define SFS_PATH_TRACKER "/v1/tracker"
+#define SFS_PATH_TRACKER "/v2/tracker"
 #define SFS_PATH_BLOCK "/v1/block/"
 #define SFS_PATH_METRICS "/metrics"
 extern const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS];

@@ -1,426 +1,679 @@
-#include "node/internal.h"
+/* STARTING -> WRITING -> COMMITTING -> COMMITTED, and from any but the last to FAILED or ABORTED. A
+ * draft also goes back from COMMITTING: to WRITING if its files were not finished yet, else to
+ * FINISHED.
+ *
+ * The thread that starts it, or takes it out of WRITING or FINISHED, owns the writer and the
+ * registration from then on, so it needs no lock while it uses the disk or asks the tracker. */
+#include "node/attempt.h"
 
-#include "write/writer.h"
+#include "base/log.h"
+#include "node/facts.h"
+#include "node/registration.h"
 
 #include <inttypes.h>
 
+struct sfs_attempt {
+    struct sfs_entry entry;
+    struct sfs_attempts *attempts;
+    struct sfs_closable closable;
+    _Atomic uint64_t modified_ns;
+    atomic_bool likely_to_fail;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    _Atomic enum sfs_attempt_state state;
+    struct sfs_error ending; /* why it takes no more bytes */
+    bool missed_bytes;       /* that came while it was committing */
+    bool header_checked, is_marked;
+
+    struct sfs_writer *writer;
+    uint64_t settings_version;
+    char map[SFS_NAME_SIZE]; /* empty while a plain draft has none */
+    bool in_doubt;           /* it may have committed */
+    char *warnings;
+};
+
+static struct sfs_attempt *attempt_of(struct sfs_entry *entry)
+{
+    return entry ? SFS_CONTAINER(entry, struct sfs_attempt, entry) : NULL;
+}
+
 struct sfs_attempt *sfs_attempt_retain(struct sfs_attempt *attempt)
 {
-    attempt->references++;
+    attempt->entry.references++;
     return attempt;
 }
 
 void sfs_attempt_release(struct sfs_attempt *attempt)
 {
-    if (--attempt->references > 0)
+    if (--attempt->entry.references > 0)
         return;
-    sfs_job_release(attempt->job);
-    free(attempt->failure_reason);
+    sfs_shuffle_release(attempt->entry.shuffle);
+    free(attempt->warnings);
     free(attempt);
 }
 
-struct sfs_attempt *sfs_job_attempt_by_id(struct sfs_job *job, uint64_t id)
+struct sfs_attempt *sfs_attempts_find(struct sfs_attempts *attempts, struct sfs_entry_filter filter)
 {
-    struct sfs_attempt *attempt;
-    DL_SEARCH_SCALAR(job->attempts, attempt, id, id);
-    return attempt;
+    return attempt_of(sfs_registry_find(&attempts->registry, filter));
 }
 
-/* A failed map stays on the list only until the tracker has been told. */
-static bool is_in_map_directory(const struct sfs_attempt *attempt)
+const struct sfs_entry *sfs_attempt_entry(const struct sfs_attempt *attempt)
 {
-    return attempt->is_draft || !attempt->failure_reason;
+    return &attempt->entry;
 }
 
-/* The list is newest first. */
-static struct sfs_attempt *find(struct sfs_job *job, const char *name, uint64_t newest,
-                                const struct sfs_attempt *except)
+enum sfs_attempt_state sfs_attempt_state(const struct sfs_attempt *attempt)
 {
-    SFS_LOCKED(&job->lock);
-    struct sfs_attempt *attempt;
-    DL_FOREACH (job->attempts, attempt)
-        if (attempt != except && is_in_map_directory(attempt) && attempt->id <= newest &&
-            (!name || strcmp(attempt->name, name) == 0))
-            return sfs_attempt_retain(attempt);
-    return NULL;
+    return attempt->state;
 }
 
-struct sfs_attempt *sfs_attempt_find(struct sfs_job *job, const char *name)
+uint64_t sfs_attempt_size(const struct sfs_attempt *attempt)
 {
-    return find(job, name, UINT64_MAX, NULL);
+    return attempt->entry.size;
 }
 
-int sfs_attempts_list(struct sfs_job *job, sfs_name_fn *visit, void *context, struct sfs_error *err)
+uint64_t sfs_attempt_modified_ns(const struct sfs_attempt *attempt)
 {
-    SFS_LOCKED(&job->lock);
-    const struct sfs_attempt *attempt;
-    DL_FOREACH (job->attempts, attempt)
-        if (is_in_map_directory(attempt))
-            SFS_TRY(visit(context, attempt->name, attempt->is_draft ? attempt->file_id : 0, err));
-    return 0;
+    return attempt->modified_ns;
+}
+
+bool sfs_attempt_is_likely_to_fail(const struct sfs_attempt *attempt)
+{
+    return attempt->likely_to_fail;
 }
 
 bool sfs_attempt_name(struct sfs_attempt *attempt, char name[SFS_NAME_SIZE])
 {
-    SFS_LOCKED(&attempt->job->lock);
-    sfs_name_copy(name, attempt->name);
-    return attempt->listed;
+    return sfs_registry_name(&attempt->attempts->registry, &attempt->entry, name);
 }
 
-/* The caller has a reference of its own, so the list's is never the last. */
-static void unlist(struct sfs_attempt *attempt)
+const char *sfs_attempt_warnings(const struct sfs_attempt *attempt)
 {
-    SFS_LOCKED(&attempt->job->lock);
-    if (!attempt->listed)
-        return;
-    DL_DELETE(attempt->job->attempts, attempt);
-    attempt->listed = false;
-    attempt->references--;
-}
-
-static struct sfs_question question_about(const struct sfs_attempt *attempt, uint64_t operation)
-{
-    struct sfs_question question = {
-        .command = {.operation = operation, .shuffle = attempt->job->id, .token = attempt->id},
-        .job = attempt->job};
-    sfs_name_copy(question.command.name, attempt->registered_as);
-    return question;
-}
-
-/* The functions from here to sfs_attempt_begin need the attempt's lock. */
-
-static int register_as(struct sfs_attempt *attempt, const char *name, uint64_t flags,
-                       const struct sfs_wait *wait, struct sfs_error *err)
-{
-    sfs_name_copy(attempt->registered_as, name);
-    struct sfs_question question = question_about(attempt, SFS_OP_BEGIN);
-    question.command.flags = flags;
-    question.command.number = attempt->settings_version;
-    if (sfs_ask(attempt->job->node, &question, wait, err) == 0)
-        return 0;
-    if (question.answered && !attempt->in_doubt)
-        attempt->registered_as[0] = '\0';
-    return -1;
-}
-
-/* If the tracker cannot be told now, reconciling tells it later. */
-static void deregister(struct sfs_attempt *attempt, const char *reason,
-                       const struct sfs_wait *caller)
-{
-    if (!attempt->registered_as[0] || attempt->job->gone)
-        return;
-    struct sfs_question question = question_about(attempt, SFS_OP_END);
-    question.command.text = sfs_slice_of(reason ?: "");
-    question.command.spills = atomic_exchange(&attempt->spills, 0);
-    struct sfs_wait wait = sfs_brief_wait(caller);
-    wait.cancelled = NULL;
-    struct sfs_error ignored;
-    if (sfs_ask(attempt->job->node, &question, &wait, &ignored) == 0 && !attempt->in_doubt)
-        attempt->registered_as[0] = '\0';
-}
-
-static void close_writer(struct sfs_attempt *attempt, bool keep, const struct sfs_error *why)
-{
-    if (!attempt->writer)
-        return;
-    attempt->ending = *why;
-    sfs_writer_close(SFS_TAKE(attempt->writer), keep);
-    attempt->job->users--;
-    sfs_job_touch(attempt->job);
-}
-
-/* Takes it out of map/. Files that may have been committed wait for the tracker's word. */
-static void end(struct sfs_attempt *attempt, const struct sfs_error *why, const char *reason,
-                const struct sfs_wait *wait)
-{
-    close_writer(attempt, attempt->in_doubt, why);
-    deregister(attempt, reason, wait);
-    unlist(attempt);
-    if (attempt->registered_as[0])
-        sfs_job_request_reconciling(attempt->job);
-}
-
-/* A failed draft stays in map/, or `>>` would start a new one that lacks its first records. */
-static int fail(struct sfs_attempt *attempt, const struct sfs_error *why,
-                const struct sfs_wait *wait)
-{
-    struct sfs_job *job = attempt->job;
-    if (!attempt->writer)
-        return -1;
-    job->node->failures++;
-    struct sfs_error named = *why;
-    {
-        SFS_LOCKED(&job->lock);
-        sfs_error_prefix(&named, "map '%s'",
-                         attempt->registered_as[0] ? attempt->registered_as : attempt->name);
-        attempt->failure_reason = strdup(why->message); /* without it, only `status` is poorer */
-    }
-    sfs_job_note_error(job, &named);
-    if (attempt->is_draft) {
-        close_writer(attempt, attempt->in_doubt, why);
-        deregister(attempt, why->message, wait);
-    } else {
-        end(attempt, why, why->message, wait);
-    }
-    return -1;
-}
-
-static int check_live(const struct sfs_attempt *attempt, struct sfs_error *err)
-{
-    if (attempt->writer)
-        return 0;
-    *err = attempt->ending;
-    return -1;
-}
-
-static int check_may_write(const struct sfs_attempt *attempt, const struct sfs_recipe *recipe,
-                           bool guaranteed, struct sfs_error *err)
-{
-    const struct sfs_node *node = attempt->job->node;
-    if (!node->local_tracker && !node->address[0])
-        return SFS_FAIL(err, EROFS,
-                        "this node can only read: without --listen no peer could fetch its maps");
-    if (!attempt->is_draft && !guaranteed && recipe->settings.commit == SFS_COMMIT_RENAME)
-        return SFS_FAIL(err, EPERM, "commit=rename: write to '%s.tmp' and rename that",
-                        attempt->name);
-    return 0;
-}
-
-static int try_start(struct sfs_attempt *attempt, bool guaranteed, const struct sfs_wait *wait,
-                     struct sfs_error *err)
-{
-    struct sfs_job *job = attempt->job;
-    struct sfs_node *node = job->node;
-    pthread_mutex_lock(&job->lock);
-    SFS_AUTO_RECIPE struct sfs_recipe *recipe = sfs_job_recipe_locked(job, err);
-    attempt->settings_version = job->state.settings_version;
-    bool started = job->state.started;
-    pthread_mutex_unlock(&job->lock);
-    if (!recipe || sfs_writer_check_settings(&recipe->settings, err) < 0)
-        return -1;
-    SFS_TRY(check_may_write(attempt, recipe, guaranteed, err));
-    struct sfs_command start = {.operation = SFS_OP_START, .number = attempt->settings_version};
-    if (!attempt->is_draft)
-        SFS_TRY(
-            register_as(attempt, attempt->name, guaranteed ? SFS_EVEN_IF_COMMITTED : 0, wait, err));
-    else if (!started)
-        SFS_TRY(sfs_job_command(job, start, wait, err));
-    if (job->gone)
-        return SFS_FAIL(err, ENOENT, "the shuffle has been removed");
-    struct sfs_writer_options options = {recipe, node->store, node->reading.workers, job->id,
-                                         attempt->id};
-    if (!(attempt->writer = sfs_writer_new(&options, err)))
-        return -1;
-    job->users++;
-    return 0;
-}
-
-static int start(struct sfs_attempt *attempt, bool guaranteed, const struct sfs_wait *wait,
-                 struct sfs_error *err)
-{
-    SFS_LOCKED(&attempt->lock);
-    /* It is listed before the tracker hears of it, or reconciling would take it for an orphan. */
-    pthread_mutex_lock(&attempt->job->lock);
-    DL_PREPEND(attempt->job->attempts, attempt);
-    attempt->listed = true;
-    attempt->references++;
-    pthread_mutex_unlock(&attempt->job->lock);
-    while (try_start(attempt, guaranteed, wait, err) < 0)
-        if (err->code != EAGAIN || sfs_wait_check(wait, "the settings to stop changing", err) < 0) {
-            attempt->ending = *err;
-            end(attempt, err, err->message, wait);
-            return -1;
-        }
-    return 0;
-}
-
-static void abort_others(struct sfs_job *job, const char *name, uint64_t newest,
-                         const struct sfs_attempt *except)
-{
-    for (struct sfs_attempt *attempt; (attempt = find(job, name, newest, except));) {
-        sfs_attempt_abort(attempt, NULL);
-        sfs_attempt_release(attempt);
-    }
-}
-
-void sfs_job_abort_attempts(struct sfs_job *job, const char *name, uint64_t newest)
-{
-    abort_others(job, name, newest, NULL);
-}
-
-struct sfs_attempt *sfs_attempt_begin(struct sfs_job *job, const char *name, bool guaranteed,
-                                      const struct sfs_wait *wait, struct sfs_error *err)
-{
-    bool is_draft = sfs_is_draft_name(name) && !guaranteed;
-    if (!is_draft && sfs_check_map_name(name, err) < 0)
-        return NULL;
-    SFS_AUTO_ATTEMPT struct sfs_attempt *replaced = is_draft ? sfs_attempt_find(job, name) : NULL;
-    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = sfs_calloc(1, sizeof *attempt, err);
-    if (!attempt)
-        return NULL;
-    attempt->references = 1;
-    attempt->job = sfs_job_retain(job);
-    attempt->id = ++job->node->next_attempt;
-    attempt->file_id = replaced ? replaced->file_id : attempt->id;
-    attempt->is_draft = is_draft;
-    attempt->modified_ns = sfs_wall_ns();
-    sfs_name_copy(attempt->name, name);
-    pthread_mutex_init(&attempt->lock, NULL);
-    if (start(attempt, guaranteed, wait, err) < 0)
-        return NULL;
-    if (is_draft)
-        abort_others(job, name, attempt->id, attempt);
-    return SFS_TAKE(attempt);
-}
-
-/* The tracker has the last word, but by then the writer's `close` has returned. */
-static int check_header(struct sfs_attempt *attempt, const struct sfs_wait *caller,
-                        struct sfs_error *err)
-{
-    uint64_t fingerprint =
-        attempt->header_checked ? 0 : sfs_writer_header_fingerprint(attempt->writer);
-    if (!fingerprint)
-        return 0;
-    attempt->header_checked = true;
-    struct sfs_job *job = attempt->job;
-    job->origin.refresh(&job->origin, caller);
-    SFS_LOCKED(&job->lock);
-    return sfs_shuffle_check_header(&job->state, fingerprint, err);
-}
-
-int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
-                      const struct sfs_wait *wait, struct sfs_error *err)
-{
-    SFS_LOCKED(&attempt->lock);
-    SFS_TRY(check_live(attempt, err));
-    if (offset != SFS_APPEND && offset != attempt->size) {
-        sfs_error_set(err, EINVAL,
-                      "a write at byte %" PRIu64 " follows %" PRIu64
-                      " bytes; maps are written in sequence",
-                      offset, (uint64_t)attempt->size);
-        return fail(attempt, err, wait);
-    }
-    /* Even bytes that are refused make it a draft with something to lose. */
-    attempt->size += bytes.length;
-    attempt->modified_ns = sfs_wall_ns();
-    attempt->job->node->written_bytes += bytes.length;
-    int result = sfs_writer_write(attempt->writer, bytes, err);
-    attempt->spills = sfs_writer_spills(attempt->writer);
-    return result < 0 || check_header(attempt, wait, err) < 0 ? fail(attempt, err, wait) : 0;
+    return attempt->state == SFS_COMMITTED && attempt->warnings ? attempt->warnings : "";
 }
 
 int sfs_attempt_check(struct sfs_attempt *attempt, struct sfs_error *err)
 {
     SFS_LOCKED(&attempt->lock);
-    return attempt->committed ? 0 : check_live(attempt, err);
-}
-
-int sfs_attempt_announce_closing(struct sfs_attempt *attempt, uint64_t number,
-                                 const struct sfs_wait *wait, struct sfs_error *err)
-{
-    pthread_mutex_lock(&attempt->lock);
-    struct sfs_question question = question_about(attempt, SFS_OP_CLOSING);
-    int result = check_live(attempt, err);
-    pthread_mutex_unlock(&attempt->lock);
-    question.command.number = number;
-    return result < 0 ? -1 : sfs_ask(attempt->job->node, &question, wait, err);
-}
-
-static void succeed(struct sfs_attempt *attempt)
-{
-    struct sfs_job *job = attempt->job;
-    struct sfs_error done;
-    sfs_error_set(&done, EEXIST, "the map has committed");
-    bool counts = sfs_job_name_state(job, attempt->registered_as).map.attempt == attempt->id;
-    close_writer(attempt, counts, &done);
-    attempt->committed = true;
-    job->node->commits++;
-    unlist(attempt);
-    /* Reconciling passes over a pending output, so one removed just now would be missed. */
-    if (counts &&
-        (job->gone || sfs_job_name_state(job, attempt->registered_as).map.attempt != attempt->id))
-        sfs_job_request_reconciling(job);
-}
-
-static int finish_and_commit(struct sfs_attempt *attempt, const struct sfs_wait *caller,
-                             struct sfs_error *err)
-{
-    const struct sfs_written *written =
-        sfs_writer_finish(attempt->writer, attempt->registered_as, err);
-    attempt->spills = sfs_writer_spills(attempt->writer);
-    attempt->finished = true;
-    if (!written)
-        return fail(attempt, err, caller);
-    struct sfs_question question = question_about(attempt, SFS_OP_COMMIT);
-    question.command.digest = written->digest;
-    question.command.data = sfs_buffer_slice(&written->sizes);
-    question.command.text = written->header;
-    question.command.number = written->header_fingerprint;
-    question.command.spills = attempt->spills;
-    struct sfs_wait wait = sfs_node_wait_again(attempt->job->node, caller);
-    int result = sfs_ask(attempt->job->node, &question, &wait, err);
-    attempt->in_doubt = !question.answered;
-    if (result == 0) {
-        succeed(attempt);
+    if (attempt->state != SFS_FAILED && attempt->state != SFS_ABORTED)
         return 0;
-    }
-    if (!attempt->is_draft || err->code == EINVAL)
-        return fail(attempt, err, caller);
-    if (question.answered)
-        deregister(attempt, err->code == EROFS ? NULL : err->message, caller);
+    *err = attempt->ending;
     return -1;
 }
 
-/* The map's name must be known to have failed, or the shuffle could be sealed without it. */
-static void pass_on_failure(struct sfs_attempt *draft, const char *name, const char *reason,
-                            const struct sfs_wait *wait)
+/* Changing state */
+
+static bool is_live(enum sfs_attempt_state state)
 {
-    struct sfs_error ignored;
-    if (!draft->in_doubt && register_as(draft, name, SFS_EVEN_IF_COMMITTED, wait, &ignored) == 0)
-        deregister(draft, reason, wait);
+    return state == SFS_WRITING || state == SFS_FINISHED;
 }
 
-int sfs_attempt_commit(struct sfs_attempt *attempt, const char *name, const struct sfs_wait *wait,
-                       struct sfs_error *err)
+static bool is_owned(enum sfs_attempt_state state)
 {
-    if (attempt->is_draft)
-        SFS_TRY(sfs_check_map_name(name, err));
+    return state == SFS_STARTING || state == SFS_COMMITTING;
+}
+
+/* Waits out another thread's start or commit. If the attempt is still live then, it goes to `next`,
+ * and the caller owns it. Returns the state that it was in. `wait` may be NULL. */
+static enum sfs_attempt_state claim(struct sfs_attempt *attempt, enum sfs_attempt_state next,
+                                    const struct sfs_error *why, const struct sfs_wait *wait)
+{
     SFS_LOCKED(&attempt->lock);
-    if (check_live(attempt, err) < 0) {
-        if (attempt->is_draft && attempt->failure_reason)
-            pass_on_failure(attempt, name, err->message, wait);
-        return -1;
-    }
-    if (attempt->is_draft && attempt->registered_as[0] && strcmp(attempt->registered_as, name) != 0)
-        return SFS_FAIL(err, EBUSY, "the draft may have committed as '%s'; rename it to that again",
-                        attempt->registered_as);
-    if (attempt->is_draft)
-        SFS_TRY(register_as(attempt, name, SFS_EVEN_IF_COMMITTED, wait, err));
-    return finish_and_commit(attempt, wait, err);
+    if (is_owned(attempt->state) && wait && wait->before_waiting)
+        wait->before_waiting();
+    while (is_owned(attempt->state))
+        pthread_cond_wait(&attempt->changed, &attempt->lock);
+    enum sfs_attempt_state state = attempt->state;
+    if (is_live(state))
+        attempt->state = next;
+    if (is_live(state) && why)
+        attempt->ending = *why;
+    return state;
 }
 
-void sfs_attempt_fail(struct sfs_attempt *attempt, const char *name, const struct sfs_error *why,
+/* Ends STARTING or COMMITTING. */
+static void hand_back(struct sfs_attempt *attempt, enum sfs_attempt_state next,
+                      const struct sfs_error *why)
+{
+    SFS_LOCKED(&attempt->lock);
+    attempt->state = next;
+    if (why)
+        attempt->ending = *why;
+    pthread_cond_broadcast(&attempt->changed);
+}
+
+static void close_writer(struct sfs_attempt *attempt, bool keep)
+{
+    if (!attempt->writer)
+        return;
+    sfs_writer_close(SFS_TAKE(attempt->writer), keep);
+    sfs_usage_end(sfs_shuffle_usage(attempt->entry.shuffle));
+}
+
+/* Returns whether the tracker has heard. If not, a heartbeat tells it that nobody writes this. */
+static bool deregister(struct sfs_attempt *attempt, const char *failure,
+                       const struct sfs_wait *caller)
+{
+    struct sfs_entry *entry = &attempt->entry;
+    struct sfs_wait wait = sfs_brief_wait(caller);
+    wait.cancelled = NULL;
+    struct sfs_error ignored;
+    bool heard =
+        entry->is_registered && !sfs_shuffle_is_gone(entry->shuffle) &&
+        sfs_register_end(entry->shuffle,
+                         (Sfs__End){SFS_IS(end), .attempt = entry->id, .failure = (char *)failure,
+                                    .spills = atomic_exchange(&entry->spills, 0)},
+                         &wait, &ignored) == 0;
+    entry->is_registered = false;
+    return heard;
+}
+
+/* Files that may have been committed are left for the reconciler, which asks the tracker. */
+static bool give_up(struct sfs_attempt *attempt, const char *failure, const struct sfs_wait *wait)
+{
+    close_writer(attempt, attempt->in_doubt);
+    bool heard = deregister(attempt, failure, wait);
+    if (attempt->in_doubt)
+        sfs_runtime_request_reconciling(attempt->attempts->runtime);
+    return heard;
+}
+
+static void unlist(struct sfs_attempt *attempt)
+{
+    sfs_registry_remove(&attempt->attempts->registry, &attempt->entry);
+    sfs_closes_remove(&attempt->attempts->closes, &attempt->closable);
+}
+
+/* For one whose fate its writer has chosen, so that a restart has nothing to tell. */
+static void unlist_and_unmark(struct sfs_attempt *attempt)
+{
+    char name[SFS_NAME_SIZE];
+    if (sfs_attempt_name(attempt, name) && attempt->state == SFS_COMMITTED)
+        sfs_shuffle_withdraw_error(attempt->entry.shuffle, sfs_topic(name));
+    unlist(attempt);
+    SFS_LOCKED(&attempt->lock);
+    if (attempt->is_marked)
+        sfs_draft_mark_remove(attempt->attempts->runtime->store->root_fd,
+                              sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id);
+    attempt->is_marked = false;
+}
+
+/* The caller owns the attempt, and has made it FAILED. */
+static int wind_up_failure(struct sfs_attempt *attempt, const struct sfs_error *why,
+                           const struct sfs_wait *wait)
+{
+    struct sfs_entry *entry = &attempt->entry;
+    char name[SFS_NAME_SIZE];
+    if (attempt->map[0])
+        sfs_name_copy(name, attempt->map);
+    else
+        (void)sfs_attempt_name(attempt, name);
+    attempt->attempts->runtime->failed_attempts++;
+    sfs_registry_note_failure(&attempt->attempts->registry, entry, why->message);
+    struct sfs_error named = *why;
+    sfs_error_prefix(&named, "map '%s'", name);
+    sfs_shuffle_note_error(entry->shuffle, sfs_topic(name), &named);
+    /* The tracker's word of it ends when a retry on any node succeeds, which this one's cannot. */
+    if (give_up(attempt, why->message, wait))
+        sfs_shuffle_withdraw_error(entry->shuffle, sfs_topic(name));
+    if (!sfs_entry_is_draft(entry))
+        unlist(attempt);
+    return -1;
+}
+
+void sfs_attempt_fail(struct sfs_attempt *attempt, const struct sfs_error *why,
                       const struct sfs_wait *wait)
 {
-    SFS_LOCKED(&attempt->lock);
-    if (attempt->is_draft && name && !attempt->committed)
-        pass_on_failure(attempt, name, attempt->writer ? why->message : attempt->ending.message,
-                        wait);
-    (void)fail(attempt, why, wait);
+    if (is_live(claim(attempt, SFS_FAILED, why, wait)))
+        (void)wind_up_failure(attempt, why, wait);
+}
+
+static enum sfs_attempt_state claim_to_abort(struct sfs_attempt *attempt,
+                                             const struct sfs_wait *wait)
+{
+    struct sfs_error why;
+    sfs_error_set(&why, ESTALE, "the map was removed or replaced while it was being written");
+    return claim(attempt, SFS_ABORTED, &why, wait);
 }
 
 void sfs_attempt_abort(struct sfs_attempt *attempt, const struct sfs_wait *wait)
 {
-    struct sfs_error why;
-    sfs_error_set(&why, ESTALE, "the map was removed or replaced while it was being written");
-    SFS_LOCKED(&attempt->lock);
-    if (!attempt->committed)
-        end(attempt, &why, NULL, wait);
+    enum sfs_attempt_state state = claim_to_abort(attempt, wait);
+    if (is_live(state))
+        (void)give_up(attempt, "", wait);
+    /* Another thread is winding up a failed map, and readers must wait until it has. */
+    if (is_live(state) || sfs_entry_is_draft(&attempt->entry))
+        unlist_and_unmark(attempt);
+    else
+        sfs_registry_remove(&attempt->attempts->registry, &attempt->entry);
 }
 
-void sfs_attempt_rename(struct sfs_attempt *attempt, const char *name)
+void sfs_attempts_abort(struct sfs_attempts *attempts, struct sfs_entry_filter filter)
 {
-    abort_others(attempt->job, name, UINT64_MAX, attempt);
-    SFS_LOCKED(&attempt->job->lock);
-    sfs_name_copy(attempt->name, name);
+    for (struct sfs_entry *entry; (entry = sfs_registry_find(&attempts->registry, filter));) {
+        SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = attempt_of(entry);
+        sfs_attempt_abort(attempt, NULL);
+    }
+}
+
+void sfs_attempts_abandon(struct sfs_attempts *attempts)
+{
+    struct sfs_entry_filter all = {0};
+    for (struct sfs_entry *entry; (entry = sfs_registry_find(&attempts->registry, all));) {
+        SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = attempt_of(entry);
+        if (is_live(claim_to_abort(attempt, NULL)))
+            close_writer(attempt, attempt->in_doubt);
+        unlist(attempt);
+    }
+}
+
+/* Beginning */
+
+static int register_attempt(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
+                            const struct sfs_wait *wait, struct sfs_error *err)
+{
+    struct sfs_entry *entry = &attempt->entry;
+    Sfs__Begin begin = {SFS_IS(begin),
+                        .map = attempt->map,
+                        .attempt = entry->id,
+                        .settings_version = attempt->settings_version,
+                        .even_if_committed = entry->kind != SFS_ON_CLOSE,
+                        .commits_on_close = entry->kind == SFS_ON_CLOSE};
+    /* Before the tracker hears of it, or a heartbeat would take it for abandoned. */
+    entry->is_registered = true;
+    if (sfs_register_attempt(entry->shuffle, begin, verdict, wait, err) == 0)
+        return 0;
+    entry->is_registered = !verdict->answered;
+    return -1;
+}
+
+static int check_may_write(const struct sfs_attempt *attempt, const struct sfs_recipe *recipe,
+                           struct sfs_error *err)
+{
+    if (!attempt->attempts->runtime->can_hold_maps)
+        return SFS_FAIL(err, EROFS,
+                        "this node can only read: without --listen no peer could fetch its maps");
+    if (attempt->entry.kind == SFS_ON_CLOSE && recipe->settings.commit == SFS_COMMIT_RENAME)
+        return SFS_FAIL(err, EPERM, "commit=rename: write to '%s.tmp' and rename that",
+                        attempt->map);
+    return sfs_writer_check_settings(&recipe->settings, err);
+}
+
+static int try_start(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
+                     const struct sfs_wait *wait, struct sfs_error *err)
+{
+    struct sfs_shuffle *shuffle = attempt->entry.shuffle;
+    struct sfs_runtime *runtime = attempt->attempts->runtime;
+    *verdict = (struct sfs_verdict){0};
+    if (!sfs_shuffle_is_leased(shuffle) && !sfs_shuffle_summary(shuffle).settings_fixed)
+        SFS_TRY(sfs_shuffle_refresh(shuffle, wait, err));
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    SFS_AUTO_RECIPE struct sfs_recipe *recipe = sfs_shuffle_recipe(shuffle, &summary, wait, err);
+    if (!recipe || check_may_write(attempt, recipe, err) < 0)
+        return -1;
+    attempt->settings_version = summary.settings_version;
+    if (attempt->map[0])
+        SFS_TRY(register_attempt(attempt, verdict, wait, err));
+    else if (!summary.settings_fixed)
+        SFS_TRY(sfs_register_settings_fixed(shuffle, summary.settings_version, verdict, wait, err));
+    if (sfs_shuffle_is_gone(shuffle))
+        return SFS_FAIL(err, ENOENT, "the shuffle has been removed");
+    struct sfs_writer_options options = {recipe, runtime->store, runtime->workers,
+                                         sfs_shuffle_id(shuffle), attempt->entry.id};
+    if (!(attempt->writer = sfs_writer_new(&options, err)))
+        return -1;
+    sfs_usage_begin(sfs_shuffle_usage(shuffle));
+    return 0;
+}
+
+static int start(struct sfs_attempt *attempt, const char *name, const struct sfs_wait *wait,
+                 struct sfs_error *err)
+{
+    struct sfs_attempts *attempts = attempt->attempts;
+    SFS_TRY(sfs_registry_add(&attempts->registry, &attempt->entry, name, err));
+    if (attempt->entry.kind == SFS_ON_CLOSE)
+        SFS_TRY(sfs_closes_add(&attempts->closes, &attempt->closable, err));
+    for (struct sfs_verdict verdict; try_start(attempt, &verdict, wait, err) < 0;)
+        if (verdict.refusal != SFS__REFUSAL_KIND__SETTINGS_CHANGED ||
+            sfs_wait_check(wait, "the settings to stop changing", err) < 0)
+            return -1;
+    sfs_closes_note_announced(&attempts->closes, &attempt->closable, 0);
+    return 0;
+}
+
+static struct sfs_attempt *new_attempt(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
+                                       enum sfs_attempt_kind kind, uint64_t id,
+                                       struct sfs_error *err)
+{
+    struct sfs_attempt *attempt = sfs_calloc(1, sizeof *attempt, err);
+    if (attempt)
+        *attempt = (struct sfs_attempt){{sfs_shuffle_retain(shuffle), id, id, kind, 1},
+                                        attempts,
+                                        {id, sfs_shuffle_id(shuffle), attempt->map},
+                                        sfs_wall_ns(),
+                                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .changed = PTHREAD_COND_INITIALIZER,
+                                        .state = SFS_STARTING};
+    return attempt;
+}
+
+struct sfs_attempt *sfs_attempt_begin(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
+                                      struct sfs_attempt_options options,
+                                      const struct sfs_wait *caller, struct sfs_error *err)
+{
+    const char *map = options.kind == SFS_NAMED_DRAFT ? options.map
+                      : options.kind == SFS_DRAFT     ? NULL
+                                                      : options.name;
+    if (map && sfs_check_map_name(map, err) < 0)
+        return NULL;
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt =
+        new_attempt(attempts, shuffle, options.kind, ++attempts->last_id, err);
+    if (!attempt)
+        return NULL;
+    struct sfs_entry *entry = &attempt->entry;
+    struct sfs_entry_filter namesakes = {sfs_shuffle_id(shuffle), options.name, .except = entry};
+    SFS_AUTO_ATTEMPT struct sfs_attempt *replaced =
+        sfs_entry_is_draft(entry) ? sfs_attempts_find(attempts, namesakes) : NULL;
+    if (replaced)
+        entry->file_id = replaced->entry.file_id;
+    sfs_name_copy(attempt->map, map ?: "");
+    struct sfs_wait wait = sfs_runtime_wait(attempts->runtime, caller);
+    if (start(attempt, options.name, &wait, err) < 0) {
+        (void)give_up(attempt, err->message, &wait);
+        unlist(attempt);
+        hand_back(attempt, SFS_FAILED, err);
+        return NULL;
+    }
+    hand_back(attempt, SFS_WRITING, NULL);
+    namesakes.newest = entry->serial;
+    if (sfs_entry_is_draft(entry))
+        sfs_attempts_abort(attempts, namesakes);
+    return SFS_TAKE(attempt);
+}
+
+int sfs_attempt_recover(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
+                        struct sfs_draft_mark mark, struct sfs_error *err)
+{
+    SFS_AUTO_ATTEMPT struct sfs_attempt *draft =
+        new_attempt(attempts, shuffle, SFS_DRAFT, mark.attempt, err);
+    if (!draft)
+        return -1;
+    draft->state = SFS_FAILED;
+    draft->is_marked = draft->entry.is_hidden = true;
+    sfs_error_set(&draft->ending, EIO,
+                  "the daemon restarted, and the draft's records were lost; truncate or remove it, "
+                  "and write it from its beginning");
+    SFS_TRY(sfs_registry_add(&attempts->registry, &draft->entry, mark.name, err));
+    sfs_registry_note_failure(&attempts->registry, &draft->entry, draft->ending.message);
+    return 0;
+}
+
+void sfs_attempt_reveal(struct sfs_attempt *draft)
+{
+    draft->entry.is_hidden = false;
+}
+
+/* Writing */
+
+/* Needs the lock. */
+static int mark(struct sfs_attempt *attempt, const char *name, struct sfs_error *err)
+{
+    struct sfs_draft_mark mark = {sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id, name};
+    SFS_TRY(sfs_draft_mark_set(attempt->attempts->runtime->store->root_fd, mark, err));
+    attempt->attempts->has_new_marks = attempt->is_marked = true;
+    return 0;
+}
+
+int sfs_attempt_rename(struct sfs_attempt *attempt, const char *name, struct sfs_error *err)
+{
+    struct sfs_entry *entry = &attempt->entry;
+    sfs_attempts_abort(attempt->attempts,
+                       (struct sfs_entry_filter){sfs_shuffle_id(entry->shuffle), name, 0, entry});
+    SFS_LOCKED(&attempt->lock);
+    if (attempt->is_marked)
+        SFS_TRY(mark(attempt, name, err));
+    sfs_registry_rename(&attempt->attempts->registry, entry, name);
+    return 0;
+}
+
+/* The tracker has the last word, but by then the writer's `close` has returned. */
+static int check_header(struct sfs_shuffle *shuffle, uint64_t fingerprint,
+                        const struct sfs_wait *caller, struct sfs_error *err)
+{
+    bool is_leased = sfs_shuffle_is_leased(shuffle);
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    if (summary.header_fingerprint == fingerprint || (is_leased && !summary.header_fingerprint))
+        return 0;
+    struct sfs_wait wait = sfs_brief_wait(caller);
+    struct sfs_error unknown;
+    SFS_AUTO_BUFFER struct sfs_buffer line = {0};
+    if (sfs_shuffle_refresh(shuffle, &wait, &unknown) < 0)
+        return 0;
+    summary = sfs_shuffle_summary(shuffle);
+    if (sfs_shuffle_header_line(shuffle, &summary, &line, &wait, &unknown) < 0)
+        return 0;
+    Sfs__Header header = {.line = sfs_field_of(sfs_buffer_slice(&line)),
+                          .fingerprint = summary.header_fingerprint};
+    return sfs_check_header_fits(&header, fingerprint, err);
+}
+
+/* Needs the lock. */
+static int feed_writer(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
+                       struct sfs_error *err)
+{
+    struct sfs_entry *entry = &attempt->entry;
+    if (offset != SFS_APPEND && offset != entry->size)
+        return SFS_FAIL(err, EINVAL,
+                        "a write at byte %" PRIu64 " follows %" PRIu64
+                        " bytes; maps are written in sequence",
+                        offset, (uint64_t)entry->size);
+    /* Even bytes that are refused make it a draft with something to lose. */
+    entry->size += bytes.length;
+    attempt->modified_ns = sfs_wall_ns();
+    attempt->attempts->runtime->written_bytes += bytes.length;
+    char name[SFS_NAME_SIZE];
+    if (entry->kind == SFS_DRAFT && !attempt->is_marked && sfs_attempt_name(attempt, name))
+        SFS_TRY(mark(attempt, name, err));
+    int result = sfs_writer_write(attempt->writer, bytes, err);
+    entry->spills = sfs_writer_spills(attempt->writer);
+    return result;
+}
+
+int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
+                      const struct sfs_wait *wait, struct sfs_error *err)
+{
+    uint64_t fingerprint = 0;
+    {
+        SFS_LOCKED(&attempt->lock);
+        /* Another process can find a draft while its maker still waits to fix the settings. */
+        while (attempt->state == SFS_STARTING)
+            pthread_cond_wait(&attempt->changed, &attempt->lock);
+        if (attempt->state == SFS_COMMITTING) {
+            attempt->missed_bytes = true;
+            return SFS_FAIL(err, EEXIST, "the draft is being committed");
+        }
+        if (!is_live(attempt->state)) {
+            *err = attempt->ending;
+            return -1;
+        }
+        if (feed_writer(attempt, offset, bytes, err) == 0) {
+            fingerprint =
+                attempt->header_checked ? 0 : sfs_writer_header_fingerprint(attempt->writer);
+            attempt->header_checked |= fingerprint != 0;
+            if (!fingerprint)
+                return 0;
+        } else {
+            attempt->state = SFS_FAILED;
+            attempt->ending = *err;
+        }
+    }
+    if (!fingerprint)
+        return wind_up_failure(attempt, err, wait);
+    if (check_header(attempt->entry.shuffle, fingerprint, wait, err) == 0)
+        return 0;
+    sfs_attempt_fail(attempt, err, wait);
+    return -1;
+}
+
+/* Closing */
+
+int sfs_attempt_close(struct sfs_attempt *attempt, bool likely_to_fail, uint64_t *close,
+                      const struct sfs_wait *wait, struct sfs_error *err)
+{
+    struct sfs_closes *closes = &attempt->attempts->closes;
+    SFS_TRY(sfs_attempt_check(attempt, err));
+    attempt->likely_to_fail = likely_to_fail;
+    Sfs__Closing news;
+    *close = sfs_closes_note(closes, &attempt->closable, attempt->entry.size == 0, &news);
+    if (!news.sequence)
+        return 0;
+    if (sfs_register_closing(attempt->entry.shuffle, news, wait, err) < 0) {
+        sfs_attempt_fail(attempt, err, wait);
+        return -1;
+    }
+    sfs_closes_note_announced(closes, &attempt->closable, news.sequence);
+    return 0;
+}
+
+void sfs_attempt_stay_open(struct sfs_attempt *attempt, uint64_t close,
+                           const struct sfs_wait *caller)
+{
+    Sfs__Closing news;
+    sfs_closes_note_open(&attempt->attempts->closes, &attempt->closable, close, &news);
+    struct sfs_wait wait = sfs_brief_wait(caller);
+    struct sfs_error ignored; /* a heartbeat says it again */
+    if (news.sequence)
+        (void)sfs_register_closing(attempt->entry.shuffle, news, &wait, &ignored);
+}
+
+/* Committing */
+
+static int fail_committing(struct sfs_attempt *attempt, const struct sfs_error *why,
+                           const struct sfs_wait *wait)
+{
+    hand_back(attempt, SFS_FAILED, why);
+    return wind_up_failure(attempt, why, wait);
+}
+
+/* Returns -1, and leaves the draft for another try unless that could lose records. */
+static int keep_draft(struct sfs_attempt *attempt, enum sfs_attempt_state state,
+                      const struct sfs_wait *wait)
+{
+    if (attempt->entry.kind == SFS_DRAFT && !attempt->in_doubt)
+        attempt->map[0] = '\0';
+    pthread_mutex_lock(&attempt->lock);
+    bool is_whole = !attempt->missed_bytes;
+    if (is_whole)
+        attempt->state = state;
+    pthread_cond_broadcast(&attempt->changed);
+    pthread_mutex_unlock(&attempt->lock);
+    struct sfs_error why;
+    sfs_error_set(&why, EINVAL, "it was written to while it was being committed");
+    return is_whole ? -1 : fail_committing(attempt, &why, wait);
+}
+
+static void succeed(struct sfs_attempt *attempt, const struct sfs_written *written, bool counts,
+                    uint64_t releases_before)
+{
+    struct sfs_attempts *attempts = attempt->attempts;
+    struct sfs_error err;
+    if (written->warnings.length > 0)
+        attempt->warnings = sfs_slice_copy(written->warnings, &err); /* `status` has them too */
+    /* Or a tracker that has lost this commit would have the node delete the map. */
+    if (sfs_link_save_identity(attempts->link, false, &err) < 0)
+        sfs_log("%s", err.message);
+    close_writer(attempt, counts);
+    attempt->entry.is_registered = false;
+    attempts->runtime->commits++;
+    sfs_shuffle_withdraw_error(attempt->entry.shuffle, sfs_topic(attempt->map));
+    /* Reconciling passes over an attempt's files, so a removal just now would be missed. */
+    if (counts && attempts->releases != releases_before)
+        sfs_runtime_request_reconciling(attempts->runtime);
+    sfs_error_set(&err, EEXIST, "the map has committed");
+    hand_back(attempt, SFS_COMMITTED, &err);
+    unlist_and_unmark(attempt);
+}
+
+static int ask_to_commit(struct sfs_attempt *attempt, const struct sfs_written *written,
+                         struct sfs_verdict *verdict, const struct sfs_wait *caller,
+                         struct sfs_error *err)
+{
+    struct sfs_entry *entry = &attempt->entry;
+    struct sfs_commit commit = {attempt->map, entry->id, entry->spills, written,
+                                entry->kind == SFS_NAMED_DRAFT};
+    struct sfs_wait wait = sfs_runtime_wait(attempt->attempts->runtime, caller);
+    int result = sfs_register_commit(entry->shuffle, commit, verdict, &wait, err);
+    /* A draft is whole however long its node was silent, so it may simply begin again. */
+    if (verdict->refusal == SFS__REFUSAL_KIND__NOT_OPEN && !verdict->was_resent &&
+        sfs_entry_is_draft(entry)) {
+        SFS_TRY(register_attempt(attempt, verdict, &wait, err));
+        result = sfs_register_commit(entry->shuffle, commit, verdict, &wait, err);
+    }
+    attempt->in_doubt = !verdict->answered;
+    return result;
+}
+
+static int finish_and_commit(struct sfs_attempt *attempt, const struct sfs_wait *wait,
+                             struct sfs_error *err)
+{
+    const struct sfs_written *written = sfs_writer_finish(attempt->writer, attempt->map, err);
+    attempt->entry.spills = sfs_writer_spills(attempt->writer);
+    if (!written)
+        return fail_committing(attempt, err, wait);
+    uint64_t releases = attempt->attempts->releases;
+    struct sfs_verdict verdict;
+    if (ask_to_commit(attempt, written, &verdict, wait, err) == 0) {
+        succeed(attempt, written, verdict.counts, releases);
+        return 0;
+    }
+    if (!sfs_entry_is_draft(&attempt->entry) || verdict.refusal == SFS__REFUSAL_KIND__INVALID)
+        return fail_committing(attempt, err, wait);
+    if (verdict.answered)
+        (void)deregister(attempt,
+                         verdict.refusal == SFS__REFUSAL_KIND__COMPLETE ? "" : err->message, wait);
+    return keep_draft(attempt, SFS_FINISHED, wait);
+}
+
+/* The map must be known to have failed, or the shuffle could be sealed without it. */
+static int pass_on_ending(struct sfs_attempt *attempt, const char *map, const struct sfs_wait *wait,
+                          struct sfs_error *err)
+{
+    pthread_mutex_lock(&attempt->lock);
+    *err = attempt->ending;
+    /* A named draft that has failed has said so itself; one that was replaced has not. */
+    bool is_news = attempt->entry.kind == SFS_DRAFT
+                       ? attempt->state == SFS_FAILED
+                       : attempt->entry.kind == SFS_NAMED_DRAFT && attempt->state == SFS_ABORTED;
+    pthread_mutex_unlock(&attempt->lock);
+    struct sfs_error ignored;
+    char name[SFS_NAME_SIZE];
+    if (is_news &&
+        sfs_register_failure(attempt->entry.shuffle, map, err->message, wait, &ignored) == 0 &&
+        sfs_attempt_name(attempt, name))
+        sfs_shuffle_withdraw_error(attempt->entry.shuffle, sfs_topic(name));
+    return -1;
+}
+
+int sfs_attempt_commit(struct sfs_attempt *attempt, const char *map, const struct sfs_wait *wait,
+                       struct sfs_error *err)
+{
+    bool needs_name = attempt->entry.kind == SFS_DRAFT;
+    if (needs_name)
+        SFS_TRY(sfs_check_map_name(map, err));
+    enum sfs_attempt_state state = claim(attempt, SFS_COMMITTING, NULL, wait);
+    if (!is_live(state))
+        return pass_on_ending(attempt, needs_name ? map : attempt->map, wait, err);
+    if (!needs_name)
+        return finish_and_commit(attempt, wait, err);
+    if (attempt->in_doubt && strcmp(attempt->map, map) != 0) {
+        sfs_error_set(err, EBUSY, "the draft may have committed as '%s'; rename it to that again",
+                      attempt->map);
+        return keep_draft(attempt, state, wait);
+    }
+    sfs_name_copy(attempt->map, map);
+    struct sfs_verdict verdict;
+    if (register_attempt(attempt, &verdict, wait, err) < 0)
+        return keep_draft(attempt, state, wait);
+    return finish_and_commit(attempt, wait, err);
 }

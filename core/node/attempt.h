@@ -1,77 +1,80 @@
-/* One try at writing a map. A draft is private to the node until it commits under a map's name;
- * any other attempt is known to the tracker from its start. An attempt that has failed gives
- * that failure from every later call. */
+/* One try at writing a map. An attempt that has failed gives that failure from every later call.
+ * No lock is held while the tracker is asked. Thread-safe. */
 #pragma once
 
-#include "node/job.h"
+#include "node/attempts.h"
+#include "store/draft_marks.h"
 
-struct sfs_attempt {
-    /* Anyone may read these. */
-    struct sfs_job *job;
-    uint64_t id;
-    uint64_t file_id; /* shared with the drafts that it replaced, as a truncated file's inode is */
-    bool is_draft;
-    _Atomic uint64_t size, modified_ns;
-    atomic_bool finished;       /* a commit has been tried, so it takes no more bytes */
-    atomic_bool likely_to_fail; /* set by whoever watches its writers */
-
-    /* Under the job's lock. */
-    char name[SFS_NAME_SIZE];
-    bool listed;
-    char *failure_reason;
-    struct sfs_attempt *prev, *next;
-
-    atomic_uint references;
-    _Atomic uint64_t spills;
-    pthread_mutex_t lock;
-    struct sfs_writer *writer; /* NULL once it has ended */
-    uint64_t settings_version;
-    char registered_as[SFS_NAME_SIZE]; /* the map that the tracker may have it down for */
-    bool in_doubt;                     /* it may have committed */
-    bool header_checked;
-    struct sfs_error ending; /* why it takes no more */
-    bool committed;
+enum sfs_attempt_state {
+    SFS_STARTING, /* one thread is telling the tracker, and making its writer */
+    SFS_WRITING,
+    SFS_COMMITTING, /* one thread is finishing its files, or asking the tracker */
+    SFS_FINISHED,   /* a draft whose commit was refused or not answered, and may be tried again */
+    SFS_COMMITTED,
+    SFS_FAILED,
+    SFS_ABORTED,
 };
 
-/* A draft's name starts a draft, which replaces any of that name. With `guaranteed`, another name
- * is accepted under commit=rename too, and may be one that has committed: the caller promises
- * to see sfs_attempt_commit's result. */
-struct sfs_attempt *sfs_attempt_begin(struct sfs_job *job, const char *name, bool guaranteed,
-                                      const struct sfs_wait *wait, struct sfs_error *err);
-/* The newest that is in map/ under this name, or NULL. */
-struct sfs_attempt *sfs_attempt_find(struct sfs_job *job, const char *name);
+struct sfs_attempt;
+
+struct sfs_attempt_options {
+    enum sfs_attempt_kind kind;
+    const char *name; /* in map/; a draft replaces any of that name */
+    const char *map;  /* for SFS_NAMED_DRAFT */
+};
+
+struct sfs_attempt *sfs_attempt_begin(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
+                                      struct sfs_attempt_options options,
+                                      const struct sfs_wait *caller, struct sfs_error *err);
+/* Brings back a draft that a restart cut short, as one that has failed and is hidden. */
+int sfs_attempt_recover(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
+                        struct sfs_draft_mark mark, struct sfs_error *err);
+void sfs_attempt_reveal(struct sfs_attempt *draft);
+/* The newest in map/ that passes, for the caller to release, or NULL. */
+struct sfs_attempt *sfs_attempts_find(struct sfs_attempts *attempts,
+                                      struct sfs_entry_filter filter);
 struct sfs_attempt *sfs_attempt_retain(struct sfs_attempt *attempt);
 void sfs_attempt_release(struct sfs_attempt *attempt);
 SFS_DEFINE_SCOPED(sfs_attempt, sfs_attempt_release)
 #define SFS_AUTO_ATTEMPT SFS_AUTO(sfs_attempt_release_scoped)
 
-/* Gives each name, with the attempt's file_id for a draft and 0 otherwise. It holds the job's lock.
- */
-int sfs_attempts_list(struct sfs_job *job, sfs_name_fn *visit, void *context,
-                      struct sfs_error *err);
+const struct sfs_entry *sfs_attempt_entry(const struct sfs_attempt *attempt);
+enum sfs_attempt_state sfs_attempt_state(const struct sfs_attempt *attempt);
+uint64_t sfs_attempt_size(const struct sfs_attempt *attempt);
+uint64_t sfs_attempt_modified_ns(const struct sfs_attempt *attempt);
 /* Copies its present name. False if it is no longer in map/. */
 bool sfs_attempt_name(struct sfs_attempt *attempt, char name[SFS_NAME_SIZE]);
-
-#define SFS_APPEND UINT64_MAX
-/* Any other offset than the present size, or SFS_APPEND, fails the attempt. */
-int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
-                      const struct sfs_wait *wait, struct sfs_error *err);
 /* Its failure, if it has failed or been removed. */
 int sfs_attempt_check(struct sfs_attempt *attempt, struct sfs_error *err);
+/* Of one that has committed, a line each. */
+const char *sfs_attempt_warnings(const struct sfs_attempt *attempt);
 
-/* See sfs_open_attempt for the number. */
-int sfs_attempt_announce_closing(struct sfs_attempt *attempt, uint64_t number,
-                                 const struct sfs_wait *wait, struct sfs_error *err);
+#define SFS_APPEND UINT64_MAX
+/* Any other offset than the present size, or SFS_APPEND, fails the attempt. The bytes are not
+ * needed any more by the time that it calls the wait's `before_waiting`. */
+int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
+                      const struct sfs_wait *wait, struct sfs_error *err);
 
-/* `name` is for drafts. A draft outlives a refusal that is not its own fault, and an EIO, after
+/* Call this before a close returns. It sets *close, by which the next function is told that the
+ * close was not the last. `likely_to_fail` is for whoever looks meanwhile. */
+int sfs_attempt_close(struct sfs_attempt *attempt, bool likely_to_fail, uint64_t *close,
+                      const struct sfs_wait *wait, struct sfs_error *err);
+void sfs_attempt_stay_open(struct sfs_attempt *attempt, uint64_t close,
+                           const struct sfs_wait *caller);
+bool sfs_attempt_is_likely_to_fail(const struct sfs_attempt *attempt);
+
+/* `map` is for SFS_DRAFT. A draft outlives a refusal that is not its own fault, and an EIO, after
  * which the same call may be made again. */
-int sfs_attempt_commit(struct sfs_attempt *attempt, const char *name, const struct sfs_wait *wait,
+int sfs_attempt_commit(struct sfs_attempt *attempt, const char *map, const struct sfs_wait *wait,
                        struct sfs_error *err);
-/* Lists the map as failed: its own or, for a draft, that of `name` if one is given. */
-void sfs_attempt_fail(struct sfs_attempt *attempt, const char *name, const struct sfs_error *why,
+/* Lists its map as failed. */
+void sfs_attempt_fail(struct sfs_attempt *attempt, const struct sfs_error *why,
                       const struct sfs_wait *wait);
-/* Ends it without a trace. */
+/* Ends it without a trace. `wait` may be NULL. */
 void sfs_attempt_abort(struct sfs_attempt *attempt, const struct sfs_wait *wait);
+void sfs_attempts_abort(struct sfs_attempts *attempts, struct sfs_entry_filter filter);
+/* When the node stops. The tracker is not told, and drafts keep their marks. */
+void sfs_attempts_abandon(struct sfs_attempts *attempts);
 
 /* From one draft name to another, replacing any draft of that name. */
-void sfs_attempt_rename(struct sfs_attempt *attempt, const char *name);
+int sfs_attempt_rename(struct sfs_attempt *attempt, const char *name, struct sfs_error *err);

@@ -1,9 +1,12 @@
 #include "node/check.h"
 
+#include "legacy/old_log.h"
 #include "store/blocks.h"
 #include "store/holdings.h"
 #include "store/store.h"
+#include "tracker/apply.h"
 #include "tracker/journal.h"
+#include "tracker/snapshot.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,17 +56,33 @@ static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t
     return 0;
 }
 
+static int load_tracker(int store_fd, struct sfs_state *state, struct sfs_error *err)
+{
+    int is_old = sfs_old_log_read(store_fd, state, err);
+    if (is_old != 0)
+        return is_old;
+    struct sfs_storage *journal = sfs_journal_new(store_fd, true, err);
+    if (!journal)
+        return -1;
+    int result = journal->load(journal, sfs_replay, state, err);
+    journal->close(journal);
+    return result;
+}
+
 /* The tracker's log says what should be here, so this also finds what is missing altogether. */
 static int check_committed(struct checking *checking, struct sfs_error *err)
 {
     struct sfs_store *store = checking->store;
-    SFS_TRY(sfs_journal_load(store->root_fd, NULL, &checking->tracker, err));
+    SFS_TRY(load_tracker(store->root_fd, &checking->tracker, err));
     for (const struct sfs_shuffle_state *shuffle = checking->tracker.shuffles; shuffle;
-         shuffle = shuffle->hh.next)
-        for (const struct sfs_map_state *map = shuffle->maps; map; map = map->hh.next)
-            if (sfs_map_is_located_at(map, store->identity.node))
-                SFS_TRY(check_output(checking, shuffle->id, map->attempt, shuffle->name, map->name,
-                                     err));
+         shuffle = shuffle->hh.next) {
+        struct sfs_name_cursor cursor = {&shuffle->maps};
+        for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
+            for (size_t i = 0; i < map.copy_count; i++)
+                if (map.copies[i].node == store->identity.node)
+                    SFS_TRY(check_output(checking, shuffle->id, map.copies[i].attempt,
+                                         shuffle->name, map.name, err));
+    }
     return 0;
 }
 

@@ -1,33 +1,34 @@
-/* Blocks, maps and partitions as files. These answer from what the node last heard, so refresh or
- * settle the job first. Content that has been removed since is ESTALE. */
+/* Blocks, maps and partitions as files. Content that has been removed is ESTALE. Thread-safe. */
 #pragma once
 
-#include "node/job.h"
+#include "node/catalog.h"
 #include "read/reader.h"
 
 /* Names bytes that never change. */
 struct sfs_content {
+    struct sfs_shuffle *shuffle;
     const char *map;     /* NULL for a partition */
-    uint64_t version;    /* the map's content id, or the shuffle's stamp */
-    uint32_t first, end; /* blocks of the map; for a partition, `first` is its number */
+    uint64_t identity;   /* tells it from others of its name: the map's content id, or the stamp */
+    uint32_t first, end; /* blocks of the map, or the one partition */
 };
 
 struct sfs_file_facts {
     uint64_t size, time_ns;
 };
 
-/* ENODATA for a partition of a shuffle that is not complete. Without `compute_it`, EAGAIN for a
+/* Goes by what the node last heard, so that an open file can be examined without the tracker.
+ * ENODATA for a partition of a shuffle that is not complete. Without `compute`, EAGAIN for a
  * combined partition whose size is not known yet. */
-int sfs_file_examine(struct sfs_job *job, const struct sfs_content *content, bool compute_it,
-                     struct sfs_file_facts *facts, const struct sfs_wait *wait,
+int sfs_file_examine(struct sfs_read_context *reading, const struct sfs_content *content,
+                     bool compute, struct sfs_file_facts *facts, const struct sfs_wait *wait,
                      struct sfs_error *err);
 /* Drops what is cached of it. */
-void sfs_file_forget(struct sfs_job *job, const struct sfs_content *content);
+void sfs_file_forget(struct sfs_read_context *reading, const struct sfs_content *content);
 
 struct sfs_file;
 
 /* Moves no block data. */
-struct sfs_file *sfs_file_open(struct sfs_job *job, const struct sfs_content *content,
+struct sfs_file *sfs_file_open(struct sfs_read_context *reading, const struct sfs_content *content,
                                const struct sfs_wait *wait, struct sfs_error *err);
 /* Accepts NULL. */
 void sfs_file_close(struct sfs_file *file);

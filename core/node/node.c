@@ -1,91 +1,118 @@
-#include "node/internal.h"
+#include "node/node.h"
 
+#include "legacy/adapter.h"
+#include "legacy/old_log.h"
 #include "model/plugins.h"
+#include "net/remote.h"
+#include "net/server.h"
+#include "node/locator.h"
+#include "node/shuffles.h"
+#include "node/upkeep.h"
+#include "tracker/journal.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 
-enum { MOST_WAITING_THREADS = 4096 };
-#define LARGEST_DEFAULT_CACHE (4 * SFS_GIB)
+struct sfs_node {
+    const struct sfs_node_options *options;
+    struct sfs_access access;
+    char address[SFS_ADDRESS_SIZE]; /* empty if it does not listen */
 
-struct sfs_wait sfs_node_wait(const struct sfs_node *node)
+    /* In the order in which they are made, each from those before it. */
+    struct sfs_runtime *runtime;
+    struct sfs_membership *membership;
+    struct sfs_remote remote;
+    struct sfs_service *service; /* these two only on the tracker */
+    struct sfs_adapter *adapter;
+    struct sfs_link *link;
+    struct sfs_catalog *catalog;
+    struct sfs_attempts attempts;
+    struct sfs_read_context reading;
+    struct sfs_server_counters served;
+    struct sfs_server *server;
+    struct sfs_upkeep *upkeep;
+};
+
+struct sfs_runtime *sfs_node_runtime(struct sfs_node *node)
 {
-    return sfs_wait_for(node->reading.timeout_ms);
+    return node->runtime;
 }
 
-struct sfs_wait sfs_node_wait_again(const struct sfs_node *node, const struct sfs_wait *caller)
+struct sfs_catalog *sfs_node_catalog(struct sfs_node *node)
 {
-    return sfs_wait_renewed(caller, node->reading.timeout_ms);
+    return node->catalog;
 }
 
-int sfs_node_store_fd(const struct sfs_node *node)
+struct sfs_attempts *sfs_node_attempts(struct sfs_node *node)
 {
-    return node->store->root_fd;
+    return &node->attempts;
 }
 
-struct sfs_budget *sfs_node_budget(const struct sfs_node *node)
+struct sfs_read_context *sfs_node_reading(struct sfs_node *node)
 {
-    return node->reading.budget;
+    return &node->reading;
 }
 
-/* At once, so that `status` names the map by the time that the read fails. */
-static void report_damage(void *context, uint64_t shuffle, uint64_t attempt)
+int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err)
 {
-    struct sfs_error ignored;
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_by_id(context, shuffle, false, &ignored);
-    struct sfs_wait wait = sfs_brief_wait(NULL);
-    struct sfs_command command = {.operation = SFS_OP_DAMAGED, .token = attempt};
-    if (job && sfs_job_command(job, command, &wait, &ignored) < 0)
-        sfs_job_request_reconciling(job);
+    struct sfs_runtime *runtime = node->runtime;
+    struct sfs_service_counts tracker =
+        node->service ? sfs_service_count(node->service) : (struct sfs_service_counts){0};
+    *status = (struct sfs_node_status){.id = runtime->self,
+                                       .cluster = sfs_link_identity(node->link).cluster,
+                                       .address = node->address,
+                                       .store = node->options->store,
+                                       .is_tracker = node->service != NULL,
+                                       .tracker_answers = runtime->tracker_answers,
+                                       .memory_budget = sfs_budget_limit(runtime->budget),
+                                       .memory_used = sfs_budget_used(runtime->budget),
+                                       .cache_bytes = sfs_cache_cost(runtime->disk),
+                                       .tracker_requests = tracker.requests,
+                                       .tracker_heartbeats = tracker.heartbeats,
+                                       .tracker_state_bytes = tracker.state_bytes,
+                                       .written_bytes = runtime->written_bytes,
+                                       .commits = runtime->commits,
+                                       .failed_attempts = runtime->failed_attempts,
+                                       .fetched_bytes = node->remote.fetched_bytes,
+                                       .fetch_requests = node->remote.fetch_requests,
+                                       .fetch_retries = node->reading.retries,
+                                       .served_bytes = node->served.bytes,
+                                       .served_requests = node->served.requests,
+                                       .served_largest_reply = node->served.largest_reply,
+                                       .refused_requests = node->served.refused};
+    status->members = sfs_membership_list(node->membership, &status->member_count, err);
+    return status->members ? 0 : -1;
 }
 
-static int find_map(void *context, const char *shuffle, const char *map,
+static void print_metrics(void *node, struct sfs_buffer *out)
+{
+    SFS_AUTO_NODE_STATUS struct sfs_node_status status = {0};
+    struct sfs_error lack_of_memory;
+    out->failed |= sfs_node_status(node, &status, &lack_of_memory) < 0;
+    sfs_node_status_print_metrics(&status, out);
+}
+
+static int find_map(void *context, const char *shuffle_name, const char *map,
                     struct sfs_map_place *place, struct sfs_error *err)
 {
     struct sfs_node *node = context;
     struct sfs_wait wait = sfs_brief_wait(NULL);
-    SFS_AUTO_JOB struct sfs_job *job = sfs_job_open(node, shuffle, &wait, err);
-    if (!job)
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =
+        sfs_shuffle_open(node->catalog, shuffle_name, &wait, err);
+    struct sfs_map_facts facts;
+    if (!shuffle || (!sfs_map_recall_leased(shuffle, map, &facts) &&
+                     sfs_map_ask(shuffle, map, false, &facts, &wait, err) < 0))
         return -1;
-    struct sfs_name_state state = sfs_job_name_state(job, map);
-    if (!state.committed)
+    if (!facts.committed)
         return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
-    struct sfs_piece piece = sfs_piece_of(&state.map, 0);
-    SFS_TRY(job->origin.locate(&job->origin, &piece, err));
-    *place = (struct sfs_map_place){job->id, piece.attempt, sfs_job_summary(job).partitions, ""};
-    if (piece.node != node->reading.self && !sfs_node_find_peer(node, piece.node, place->elsewhere))
+    struct sfs_piece piece = {0};
+    SFS_TRY(sfs_locate(shuffle, &facts.map, &piece, err));
+    *place = (struct sfs_map_place){sfs_shuffle_id(shuffle), piece.attempt,
+                                    sfs_shuffle_summary(shuffle).partitions, ""};
+    if (piece.node != node->runtime->self &&
+        !sfs_membership_find(node->membership, piece.node, place->elsewhere))
         return SFS_FAIL(err, EIO, "the node of map '%s' is silent", map);
     return 0;
-}
-
-static int open_store(struct sfs_node *node, struct sfs_error *err)
-{
-    const struct sfs_node_options *options = node->options;
-    struct sfs_read_context *reading = &node->reading;
-    size_t memory = sfs_node_options_budget(options);
-    if (!(reading->budget = sfs_budget_new(memory, err)) ||
-        !(reading->memory =
-              sfs_cache_new(MAX(memory - memory / 4, 8 * SFS_MIB), reading->budget, err)))
-        return -1;
-    struct sfs_store_options store = {options->store,  false,         reading->budget,
-                                      reading->memory, report_damage, node};
-    if (!(node->store = sfs_store_open(&store, err)))
-        return -1;
-    struct statvfs disk;
-    if (fstatvfs(node->store->root_fd, &disk) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot examine the disk of %s", options->store);
-    size_t cache_size =
-        options->cache_size ?: MIN(disk.f_bavail * disk.f_frsize / 4, LARGEST_DEFAULT_CACHE);
-    reading->self = node->store->identity.node;
-    reading->local = &node->store->source;
-    reading->scratch_fd = node->store->scratch_fd;
-    node->cluster = node->store->identity.cluster;
-    node->seen = node->store->identity.seen;
-    bool made = (reading->disk = sfs_cache_new(cache_size, NULL, err)) &&
-                (reading->workers = sfs_pool_new(sfs_core_count(), err)) &&
-                (reading->waiters = sfs_pool_new(MOST_WAITING_THREADS, err));
-    return made ? 0 : -1;
 }
 
 /* A node told to join its own address is the tracker, so one command line serves every host. */
@@ -98,27 +125,86 @@ static bool is_tracker(const struct sfs_node *node)
 
 static int open_tracker(struct sfs_node *node, struct sfs_error *err)
 {
-    const struct sfs_node_options *options = node->options;
-    if (options->listen || options->join) {
-        node->remote.client = sfs_http_client_new(&node->access, node->reading.timeout_ms, err);
-        if (!node->remote.client)
-            return -1;
-    }
-    node->tracker = &node->remote.tracker;
-    if (!is_tracker(node))
-        return 0;
-    uint64_t self = node->reading.self;
-    if (node->cluster && node->cluster != self)
+    const struct sfs_runtime *runtime = node->runtime;
+    const struct sfs_store *store = runtime->store;
+    uint64_t cluster = store->identity.cluster;
+    if (cluster && cluster != runtime->self)
         return SFS_FAIL(err, EXDEV,
                         "the store %s belongs to the cluster %016" PRIx64
                         "; give --join with its tracker, or use a new store",
-                        options->store, node->cluster);
-    node->local_tracker = sfs_local_tracker_open(node->store->root_fd, self, !node->cluster,
-                                                 node->reading.timeout_ms, err);
-    if (!node->local_tracker)
-        return SFS_FAIL_WITHIN(err, "cannot open the store %s", options->store);
-    node->tracker = sfs_local_tracker_interface(node->local_tracker);
-    return 0;
+                        node->options->store, cluster);
+    struct sfs_service_options options = {NULL, !cluster, runtime->self, runtime->timeout_ms,
+                                          runtime->budget};
+    if (sfs_old_log_upgrade(store->root_fd, err) < 0 ||
+        !(options.storage = sfs_journal_new(store->root_fd, false, err)) ||
+        !(node->service = sfs_service_open(&options, err)))
+        return SFS_FAIL_WITHIN(err, "cannot open the store %s", node->options->store);
+    return (node->adapter = sfs_adapter_new(node->service, err)) ? 0 : -1;
+}
+
+static int open_remote(struct sfs_node *node, struct sfs_error *err)
+{
+    const struct sfs_node_options *options = node->options;
+    if (!(node->membership = sfs_membership_new(err)))
+        return -1;
+    node->remote = (struct sfs_remote){.tracker_address = options->join,
+                                       .tracker_path = SFS_PATH_TRACKER,
+                                       .find_peer = sfs_membership_find,
+                                       .context = node->membership};
+    sfs_remote_init(&node->remote);
+    if (!options->listen && !options->join)
+        return 0;
+    node->remote.client = sfs_http_client_new(&node->access, node->runtime->timeout_ms, err);
+    return node->remote.client ? 0 : -1;
+}
+
+static int open_modules(struct sfs_node *node, struct sfs_error *err)
+{
+    struct sfs_runtime *runtime = node->runtime;
+    SFS_TRY(open_remote(node, err));
+    if (is_tracker(node))
+        SFS_TRY(open_tracker(node, err));
+    runtime->can_hold_maps = node->service || node->address[0];
+    struct sfs_tracker *tracker =
+        node->service ? sfs_service_interface(node->service) : &node->remote.tracker;
+    if (!(node->link = sfs_link_new(runtime, node->membership, tracker, node->service, err)) ||
+        !(node->catalog = sfs_catalog_new(runtime, node->membership, node->link, err)))
+        return -1;
+    node->reading = (struct sfs_read_context){.self = runtime->self,
+                                              .local = &runtime->store->source,
+                                              .remote = &node->remote.blocks,
+                                              .budget = runtime->budget,
+                                              .memory = runtime->memory,
+                                              .disk = runtime->disk,
+                                              .scratch_fd = runtime->store->scratch_fd,
+                                              .workers = runtime->workers,
+                                              .waiters = runtime->waiters,
+                                              .max_in_flight = node->options->max_in_flight,
+                                              .max_peers = node->options->max_peers,
+                                              .timeout_ms = runtime->timeout_ms,
+                                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                                              .changed = PTHREAD_COND_INITIALIZER};
+    return sfs_attempts_init(&node->attempts, runtime, node->link, err);
+}
+
+/* Takes the listener's socket. */
+static int serve(struct sfs_node *node, const struct sfs_listener *listener, struct sfs_error *err)
+{
+    struct sfs_server_options server = {.access = &node->access,
+                                        .thread_per_connection =
+                                            node->options->thread_per_connection,
+                                        .store = node->runtime->store,
+                                        .find_map = find_map,
+                                        .print_metrics = print_metrics,
+                                        .context = node,
+                                        .counters = &node->served};
+    if (node->service) {
+        server.trackers[0] =
+            (struct sfs_tracker_route){SFS_PATH_TRACKER, sfs_service_interface(node->service)};
+        server.trackers[1] = (struct sfs_tracker_route){SFS_PATH_LEGACY_TRACKER,
+                                                        sfs_adapter_interface(node->adapter)};
+    }
+    return (node->server = sfs_server_start(&server, listener, err)) ? 0 : -1;
 }
 
 static int start(struct sfs_node *node, struct sfs_error *err)
@@ -127,10 +213,12 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     SFS_TRY(sfs_node_options_check(options, err));
     for (size_t i = 0; i < SFS_MOST_PLUGINS && options->plugins[i]; i++)
         SFS_TRY(sfs_plugins_load(options->plugins[i], err));
-    uint64_t first_attempt;
-    SFS_TRY(sfs_random_id(&first_attempt, err));
-    node->next_attempt = first_attempt;
-    SFS_TRY(open_store(node, err));
+    struct sfs_runtime_options runtime = {.store = options->store,
+                                          .memory = sfs_node_options_budget(options),
+                                          .disk_cache = options->cache_size,
+                                          .timeout_ms = (int64_t)options->timeout_ms};
+    if (!(node->runtime = sfs_runtime_new(&runtime, err)))
+        return -1;
 
     struct sfs_listener listener = {.fd = -1};
     if (options->listen)
@@ -138,19 +226,12 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     SFS_AUTO_FD int listening = listener.fd;
     (void)snprintf(node->address, sizeof node->address, "%s",
                    options->advertise ?: listener.address);
-    SFS_TRY(open_tracker(node, err));
-    struct sfs_server_options server = {.access = &node->access,
-                                        .thread_per_connection = options->thread_per_connection,
-                                        .store = node->store,
-                                        .find_map = find_map,
-                                        .print_metrics = sfs_node_print_metrics,
-                                        .context = node,
-                                        .counters = &node->served};
-    if (node->local_tracker)
-        server.trackers[0] = (struct sfs_tracker_route){SFS_PATH_TRACKER, node->tracker};
-    if (sfs_take_fd(&listening) >= 0 && !(node->server = sfs_server_start(&server, &listener, err)))
-        return -1;
-    return sfs_upkeep_start(node, err);
+    SFS_TRY(open_modules(node, err));
+    if (sfs_take_fd(&listening) >= 0)
+        SFS_TRY(serve(node, &listener, err));
+    node->upkeep =
+        sfs_upkeep_start(node->catalog, &node->attempts, node->service, node->address, err);
+    return node->upkeep ? 0 : -1;
 }
 
 struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct sfs_error *err)
@@ -158,22 +239,9 @@ struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct s
     struct sfs_node *node = sfs_calloc(1, sizeof *node, err);
     if (!node)
         return NULL;
-    *node = (struct sfs_node){
-        .options = options,
-        .access = {options->secret_file, options->tls_cert, options->tls_key, options->tls_ca},
-        .reading = {.remote = &node->remote.blocks,
-                    .max_in_flight = options->max_in_flight,
-                    .max_peers = options->max_peers,
-                    .timeout_ms = (int64_t)options->timeout_ms,
-                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                    .changed = PTHREAD_COND_INITIALIZER},
-        .remote = {.tracker_address = options->join,
-                   .tracker_path = SFS_PATH_TRACKER,
-                   .find_peer = sfs_node_find_peer,
-                   .context = node},
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER};
-    sfs_remote_init(&node->remote);
+    node->options = options;
+    node->access = (struct sfs_access){options->secret_file, options->tls_cert, options->tls_key,
+                                       options->tls_ca};
     if (start(node, err) == 0)
         return node;
     sfs_node_stop(node);
@@ -184,21 +252,18 @@ void sfs_node_stop(struct sfs_node *node)
 {
     if (!node)
         return;
-    struct sfs_read_context *reading = &node->reading;
-    sfs_upkeep_stop(node);
+    sfs_upkeep_stop(node->upkeep);
+    if (node->service)
+        sfs_service_stop_holding(node->service);
     sfs_server_stop(node->server);
-    while (node->jobs) {
-        SFS_AUTO_JOB struct sfs_job *job = sfs_job_retain(node->jobs);
-        sfs_job_retire(job);
-    }
-    sfs_pool_free(reading->waiters);
-    sfs_pool_free(reading->workers);
-    sfs_local_tracker_close(node->local_tracker);
+    if (node->attempts.runtime)
+        sfs_attempts_abandon(&node->attempts);
+    sfs_catalog_free(node->catalog);
+    sfs_link_free(node->link);
+    sfs_adapter_free(node->adapter);
+    sfs_service_close(node->service);
     sfs_http_client_free(node->remote.client);
-    sfs_cache_free(reading->disk);
-    sfs_cache_free(reading->memory);
-    sfs_store_close(node->store);
-    sfs_budget_free(reading->budget);
-    sfs_members_clear(&node->members);
+    sfs_membership_free(node->membership);
+    sfs_runtime_free(node->runtime);
     free(node);
 }

@@ -1,25 +1,23 @@
-/* One node: a store, its link to the tracker, and its peers. With job.h, attempt.h, file.h and
- * report.h this is what the filesystem and the C API call. All of it is thread-safe. */
+/* One node: its modules wired together, with the tracker if that is here, and a server if it
+ * listens. The filesystem and the C API work through the modules that this gives them. */
 #pragma once
 
+#include "node/attempts.h"
 #include "node/options.h"
+#include "node/status.h"
+#include "read/fetcher.h"
 
 struct sfs_node;
 
 /* Returns once the node has recovered its store and reached its tracker. It borrows the options
  * until it stops. */
 struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct sfs_error *err);
-/* Every job, attempt and file must have been let go. Accepts NULL. */
+/* Every shuffle, attempt and file must have been let go. Accepts NULL. */
 void sfs_node_stop(struct sfs_node *node);
 
-/* A patient wait for as long as --timeout says. */
-struct sfs_wait sfs_node_wait(const struct sfs_node *node);
+struct sfs_runtime *sfs_node_runtime(struct sfs_node *node);
+struct sfs_catalog *sfs_node_catalog(struct sfs_node *node);
+struct sfs_attempts *sfs_node_attempts(struct sfs_node *node);
+struct sfs_read_context *sfs_node_reading(struct sfs_node *node);
 
-/* The caller's wait, with the whole time-out before it again. */
-struct sfs_wait sfs_node_wait_again(const struct sfs_node *node, const struct sfs_wait *caller);
-/* One short try, for where there is another way on. `caller` may be NULL. */
-struct sfs_wait sfs_brief_wait(const struct sfs_wait *caller);
-
-/* The store's directory, for statfs. */
-int sfs_node_store_fd(const struct sfs_node *node);
-struct sfs_budget *sfs_node_budget(const struct sfs_node *node);
+int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err);

@@ -1,130 +1,246 @@
 #include "node/report.h"
 
-#include "node/internal.h"
+#include "base/text.h"
+#include "model/status_text.h"
+#include "node/shuffles.h"
+#include "node/totals.h"
 
 #include <inttypes.h>
 
-static json_t *id_text(uint64_t id)
+#define LARGE_REPORT (64 * SFS_KIB)
+#define MOST_BEYOND_BUDGET (8 * SFS_MIB)
+
+struct sfs_report {
+    struct sfs_cached charge; /* for `head` */
+    struct sfs_buffer head;
+    struct sfs_totals *totals;
+    pthread_mutex_t lock;
+    struct sfs_status_text text;
+};
+
+/* All that a report says, but for the sizes. */
+struct snapshot {
+    struct sfs_summary summary;
+    const Sfs__Report *told;                 /* by the tracker */
+    struct sfs_roster *roster;               /* only if a map is lost */
+    struct sfs_buffer drafts, failed_drafts; /* as items of JSON lists */
+    uint64_t spills;
+    struct sfs_error last_error;
+    bool is_exact;
+};
+
+static void free_snapshot(struct snapshot *snapshot)
 {
-    return json_sprintf("%016" PRIx64, id);
+    sfs_roster_release(snapshot->roster);
+    sfs_buffer_free(&snapshot->drafts);
+    sfs_buffer_free(&snapshot->failed_drafts);
 }
 
-/* Takes the item. Returns the array, or NULL having freed it. */
-static json_t *with_item(json_t *array, json_t *item)
+/* The lists can be as long as there are maps, so no tree is built of them: jansson makes each item,
+ * which this takes, and they are joined here. */
+static void add_item(struct sfs_buffer *list, json_t *item)
 {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
+    SFS_AUTO_FREE char *text = json_dumps(item, JSON_ENCODE_ANY);
+    json_decref(item);
+    if (list->length > 0 && list->bytes[list->length - 1] != '[')
+        sfs_buffer_add(list, sfs_slice_of(", "));
+    sfs_buffer_add(list, sfs_slice_of(text));
+    list->failed |= !text;
 }
 
-int sfs_node_report(struct sfs_node *node, struct sfs_buffer *out, struct sfs_error *err)
+static json_t *about_map(const char *map, const char *member, const char *text)
 {
-    size_t used = sfs_budget_used(node->reading.budget);
-    SFS_LOCKED(&node->lock);
-    json_t *peers = json_array();
-    for (const struct sfs_member *peer = node->members.table; peer; peer = peer->hh.next)
-        if (peer->id != node->reading.self)
-            peers = with_item(peers, json_pack("{so so ss sb}", "id", id_text(peer->id), "address",
-                                               sfs_json_text(peer->address), "state",
-                                               peer->silent ? "silent" : "alive", "tracker",
-                                               peer->id == node->cluster));
-    json_t *report = json_pack(
-        "{si so so sI sI sI sI sI sI so so sb sb so ss}", "pid", getpid(), "id",
-        id_text(node->reading.self), "peers", peers, "memory_budget",
-        (json_int_t)sfs_budget_limit(node->reading.budget), "memory_used", (json_int_t)used,
-        "fetched_bytes", (json_int_t)node->remote.fetched_bytes, "fetch_requests",
-        (json_int_t)node->remote.fetch_requests, "served_bytes", (json_int_t)node->served.bytes,
-        "cache_bytes", (json_int_t)sfs_cache_cost(node->reading.disk), "address",
-        node->address[0] ? sfs_json_text(node->address) : json_null(), "cluster",
-        id_text(node->cluster), "tracker", node->local_tracker != NULL, "tracker_answers",
-        node->tracker_answers, "store", sfs_json_text(node->options->store), "version",
-        SFS_VERSION);
-    return sfs_json_dump(report, out, err);
+    return json_pack("{so so}", "map", sfs_json_text(map), member, sfs_json_text(text));
 }
 
-static json_t *failure_of(const char *name, const char *reason)
+/* A command's own draft is the command's business: the tracker speaks of its map instead. */
+static int note_attempt(void *context, const struct sfs_entry *entry, const char *name,
+                        const char *failure, struct sfs_error *err)
 {
-    return json_pack("{so so}", "map", sfs_json_text(name), "reason", sfs_json_text(reason));
+    (void)err;
+    struct snapshot *snapshot = context;
+    snapshot->spills += entry->spills;
+    if (entry->kind == SFS_DRAFT)
+        add_item(&snapshot->drafts, sfs_json_text(name));
+    if (entry->kind == SFS_DRAFT && failure)
+        add_item(&snapshot->failed_drafts, about_map(name, "reason", failure));
+    return 0;
 }
 
-/* Needs the job's lock. */
-static json_t *describe(struct sfs_job *job, const struct sfs_roster *roster, bool exact)
+static void choose_last_error(struct sfs_shuffle *shuffle, struct snapshot *snapshot)
 {
-    const struct sfs_shuffle_state *state = &job->state;
-    json_t *failed = json_array(), *lost = json_array(), *drafts = json_array(),
-           *writing = json_array();
-    for (const struct sfs_map_state *map = state->maps; map; map = map->hh.next) {
-        if (map->failure)
-            failed = with_item(failed, failure_of(map->name, map->failure));
-        if (map->open_count > 0)
-            writing = with_item(writing, sfs_json_text(map->name));
-    }
-    for (size_t i = 0; roster->lost_count > 0 && i < roster->count; i++)
-        if (roster->maps[i].lost)
-            lost = with_item(lost, sfs_json_text(roster->maps[i].name));
-    uint64_t spills = state->spills + job->read_spills;
-    const struct sfs_attempt *attempt;
-    DL_FOREACH (job->attempts, attempt) {
-        spills += attempt->spills;
-        if (attempt->is_draft)
-            drafts = with_item(drafts, sfs_json_text(attempt->name));
-        if (attempt->is_draft && attempt->failure_reason)
-            failed = with_item(failed, failure_of(attempt->name, attempt->failure_reason));
-    }
-    const char *last_error = job->local_error_ns > state->last_error_ns ? job->local_error.message
-                                                                        : state->last_error.message;
-    return json_pack(
-        "{ss sI so sI so so so so sI so sb sb sb}", "state",
-        roster->lost_count > 0           ? "degraded"
-        : sfs_shuffle_is_complete(state) ? "complete"
-                                         : "open",
-        "generation", (json_int_t)state->generation, "maps_expected",
-        state->maps_expected ? json_integer((json_int_t)state->maps_expected) : json_null(),
-        "maps_committed", (json_int_t)state->committed, "failed", failed, "lost", lost, "drafts",
-        drafts, "writing", writing, "spills", (json_int_t)spills, "last_error",
-        last_error[0] ? sfs_json_text(last_error) : json_null(), "sealed", state->sealed,
-        "all_committed", sfs_shuffle_is_complete(state), "partitions_exact", exact);
+    const Sfs__Note *told = snapshot->told->last_error;
+    struct sfs_local_error local;
+    /* An error of this node's is out of date once the maps have changed and none is lost. */
+    if (sfs_usage_get_error(sfs_shuffle_usage(shuffle), &local) &&
+        (local.maps_version == snapshot->summary.maps_version || snapshot->summary.lost > 0) &&
+        (!told || local.time_ns > told->time_ns))
+        sfs_error_set(&snapshot->last_error, EIO, "%s", local.message);
+    else if (told)
+        sfs_error_set(&snapshot->last_error, EIO, "map '%s': %s", told->map, told->text);
 }
 
-int sfs_status_dump(json_t *object, const struct sfs_sizes *sizes, uint64_t partitions,
-                    struct sfs_buffer *out, struct sfs_error *err)
+static void start_list(struct sfs_buffer *out, const char *member)
 {
-    SFS_TRY(sfs_json_dump(object, out, err));
+    sfs_buffer_printf(out, "], \"%s\": [", member);
+}
+
+static void add_items(struct sfs_buffer *out, const struct sfs_buffer *items)
+{
+    if (items->length > 0 && out->length > 0 && out->bytes[out->length - 1] != '[')
+        sfs_buffer_add(out, sfs_slice_of(", "));
+    sfs_buffer_add(out, sfs_buffer_slice(items));
+    out->failed |= items->failed;
+}
+
+static void add_warnings(struct sfs_buffer *out, const Sfs__Note *note)
+{
+    for (char *rest = note->text, *line; (line = strsep(&rest, "\n"));)
+        if (line[0])
+            add_item(out, about_map(note->map, "message", line));
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void print_lists(const struct snapshot *snapshot, struct sfs_buffer *out)
+{
+    const Sfs__Report *told = snapshot->told;
+    sfs_buffer_add(out, sfs_slice_of(", \"failed\": ["));
+    for (size_t i = 0; i < told->n_failures; i++)
+        add_item(out, about_map(told->failures[i]->map, "reason", told->failures[i]->text));
+    add_items(out, &snapshot->failed_drafts);
+    start_list(out, "warnings");
+    for (size_t i = 0; i < told->n_warnings; i++)
+        add_warnings(out, told->warnings[i]);
+    start_list(out, "lost");
+    for (size_t i = 0; snapshot->roster && i < snapshot->roster->count; i++)
+        if (snapshot->roster->maps[i].lost)
+            add_item(out, sfs_json_text(snapshot->roster->maps[i].name));
+    start_list(out, "drafts");
+    add_items(out, &snapshot->drafts);
+    start_list(out, "writing");
+    if (told->n_writing > 0)
+        qsort(told->writing, told->n_writing, sizeof *told->writing, by_name);
+    for (size_t i = 0; i < told->n_writing; i++)
+        if (i == 0 || strcmp(told->writing[i - 1], told->writing[i]) != 0)
+            add_item(out, sfs_json_text(told->writing[i]));
+    sfs_buffer_put(out, ']');
+}
+
+static int print_head(const struct snapshot *snapshot, struct sfs_buffer *out,
+                      struct sfs_error *err)
+{
+    const struct sfs_summary *summary = &snapshot->summary;
+    json_t *numbers = json_pack(
+        "{ss sI so sI sI so sb sb sb}", "state",
+        summary->lost > 0   ? "degraded"
+        : summary->complete ? "complete"
+                            : "open",
+        "generation", (json_int_t)summary->generation, "maps_expected",
+        summary->maps_expected ? json_integer(summary->maps_expected) : json_null(),
+        "maps_committed", (json_int_t)summary->committed, "spills", (json_int_t)snapshot->spills,
+        "last_error",
+        snapshot->last_error.code ? sfs_json_text(snapshot->last_error.message) : json_null(),
+        "sealed", summary->sealed, "all_committed", summary->complete, "partitions_exact",
+        snapshot->is_exact);
+    SFS_TRY(sfs_json_dump(numbers, out, err));
     out->length -= strlen("}\n");
-    sfs_buffer_add(out, sfs_slice_of(", \"partitions\": ["));
-    for (size_t partition = 0, next = 0; partition < partitions; partition++) {
-        struct sfs_block_size size = {0};
-        if (next < sizes->count && sizes->blocks[next].partition == partition)
-            size = sizes->blocks[next++];
-        sfs_buffer_printf(out, "%s{\"bytes\": %" PRIu64 ", \"records\": %" PRIu64 "}",
-                          partition ? ", " : "", size.bytes, size.records);
-    }
-    sfs_buffer_add(out, sfs_slice_of("]}\n"));
+    print_lists(snapshot, out);
     return sfs_buffer_check(out, err);
 }
 
-int sfs_job_report(struct sfs_job *job, struct sfs_buffer *out, const struct sfs_wait *wait,
-                   struct sfs_error *err)
+static int fill(struct sfs_report *report, struct sfs_attempts *attempts,
+                struct sfs_read_context *reading, struct sfs_shuffle *shuffle,
+                const struct sfs_wait *caller, struct sfs_error *err)
 {
-    struct sfs_wait brief = sfs_brief_wait(wait);
-    SFS_AUTO_TOTALS struct sfs_totals *totals = sfs_job_totals(job, &brief, err);
-    if (!totals)
+    SFS_ASKING(exchange, GET_REPORT, get_report, SFS_NOTHING);
+    SFS_TRY(sfs_shuffle_settle(attempts, shuffle, &exchange, caller, err));
+    SFS_TRY(sfs_exchange_expect(&exchange, SFS__REPLY__ANSWER_REPORT, err));
+    SFS_AUTO(free_snapshot)
+    struct snapshot snapshot = {sfs_summary_of(exchange.reply), exchange.reply->report};
+    struct sfs_summary of_roster = snapshot.summary;
+    struct sfs_wait wait = sfs_runtime_wait(attempts->runtime, caller);
+    if (snapshot.summary.lost > 0 &&
+        !(snapshot.roster = sfs_shuffle_roster(shuffle, &of_roster, &wait, err)))
         return -1;
-    pthread_mutex_lock(&job->lock);
-    SFS_AUTO_ROSTER struct sfs_roster *roster = sfs_job_roster_locked(job, err);
-    json_t *status =
-        roster ? describe(job, roster, totals->exact && totals->stamp == job->state.stamp) : NULL;
-    uint64_t partitions = job->state.partitions;
-    pthread_mutex_unlock(&job->lock);
-    return roster ? sfs_status_dump(status, &totals->sizes, partitions, out, err) : -1;
+    /* So that the state and the list of lost maps agree. */
+    snapshot.summary.lost = 0;
+    for (size_t i = 0; snapshot.roster && i < snapshot.roster->count; i++)
+        snapshot.summary.lost += snapshot.roster->maps[i].lost;
+    wait = sfs_brief_wait(caller);
+    if (!(report->totals = sfs_totals_get(reading, shuffle, &wait, err)))
+        return -1;
+    snapshot.is_exact = report->totals->exact && report->totals->stamp == snapshot.summary.stamp;
+    snapshot.spills = snapshot.summary.spills + sfs_shuffle_usage(shuffle)->read_spills;
+    SFS_TRY(sfs_registry_list(&attempts->registry, sfs_shuffle_id(shuffle), note_attempt, &snapshot,
+                              err));
+    choose_last_error(shuffle, &snapshot);
+    SFS_TRY(print_head(&snapshot, &report->head, err));
+    report->text = (struct sfs_status_text){sfs_buffer_slice(&report->head),
+                                            sfs_buffer_slice(&report->totals->encoded),
+                                            snapshot.summary.partitions};
+    return 0;
 }
 
-int sfs_job_print_settings(struct sfs_job *job, struct sfs_buffer *out, struct sfs_error *err)
+static void destroy(struct sfs_cached *charge)
 {
-    SFS_AUTO_SETTINGS struct sfs_settings settings;
-    sfs_settings_init(&settings);
-    SFS_TRY(sfs_job_settings(job, &settings, err));
-    sfs_settings_print(&settings, false, out);
+    struct sfs_report *report = SFS_CONTAINER(charge, struct sfs_report, charge);
+    sfs_buffer_free(&report->head);
+    sfs_totals_release(report->totals);
+    free(report);
+}
+
+/* What is open cannot be evicted, so this is what keeps many large reports within the bound. */
+static int check_memory(const struct sfs_report *report, const struct sfs_runtime *runtime,
+                        struct sfs_error *err)
+{
+    size_t limit = sfs_budget_limit(runtime->budget);
+    if (report->head.length + report->totals->encoded.length < LARGE_REPORT ||
+        sfs_cache_cost(runtime->memory) <= limit + MOST_BEYOND_BUDGET)
+        return 0;
+    return SFS_FAIL(err, ENOMEM,
+                    "open files fill the memory budget of %zu MiB, so `status` cannot be opened; "
+                    "close some, or mount with more --memory",
+                    limit / SFS_MIB);
+}
+
+struct sfs_report *sfs_report_new(struct sfs_attempts *attempts, struct sfs_read_context *reading,
+                                  struct sfs_shuffle *shuffle, const struct sfs_wait *wait,
+                                  struct sfs_error *err)
+{
+    struct sfs_report *report = sfs_calloc(1, sizeof *report, err);
+    if (!report)
+        return NULL;
+    pthread_mutex_init(&report->lock, NULL);
+    int result = fill(report, attempts, reading, shuffle, wait, err);
+    report->charge =
+        (struct sfs_cached){.cost = sizeof *report + report->head.capacity, .destroy = destroy};
+    sfs_cache_lend(attempts->runtime->memory, &report->charge);
+    if (result == 0 && (result = check_memory(report, attempts->runtime, err)) < 0)
+        sfs_shuffle_note_error(shuffle, sfs_topic(SFS_TOPIC_STATUS), err);
+    if (result == 0)
+        return report;
+    sfs_report_free(report);
+    return NULL;
+}
+
+void sfs_report_free(struct sfs_report *report)
+{
+    sfs_cache_release(&report->charge);
+}
+
+uint64_t sfs_report_length(const struct sfs_report *report)
+{
+    return sfs_status_text_length(&report->text);
+}
+
+int sfs_report_read(struct sfs_report *report, uint64_t offset, size_t length,
+                    struct sfs_buffer *out, struct sfs_error *err)
+{
+    SFS_LOCKED(&report->lock);
+    sfs_status_text_read(&report->text, offset, length, out);
     return sfs_buffer_check(out, err);
 }

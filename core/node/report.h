@@ -1,16 +1,18 @@
-/* The texts of .node, JOB/status and JOB/config. Each appends to `out`. */
+/* JOB/status at one moment. Thread-safe. */
 #pragma once
 
-#include "base/text.h"
-#include "node/job.h"
+#include "node/attempts.h"
+#include "read/fetcher.h"
 
-int sfs_node_report(struct sfs_node *node, struct sfs_buffer *out, struct sfs_error *err);
-/* Settle the job first. */
-int sfs_job_report(struct sfs_job *job, struct sfs_buffer *out, const struct sfs_wait *wait,
-                   struct sfs_error *err);
-int sfs_job_print_settings(struct sfs_job *job, struct sfs_buffer *out, struct sfs_error *err);
+struct sfs_report;
 
-/* Takes an object, and appends it with the member `partitions` added. That list can have a
- * million entries, which would take jansson half a gigabyte. */
-int sfs_status_dump(json_t *object, const struct sfs_sizes *sizes, uint64_t partitions,
+/* Settles first. ENOMEM if the reports that are open already fill the budget. */
+struct sfs_report *sfs_report_new(struct sfs_attempts *attempts, struct sfs_read_context *reading,
+                                  struct sfs_shuffle *shuffle, const struct sfs_wait *wait,
+                                  struct sfs_error *err);
+void sfs_report_free(struct sfs_report *report);
+
+uint64_t sfs_report_length(const struct sfs_report *report);
+/* Appends that part of its JSON. */
+int sfs_report_read(struct sfs_report *report, uint64_t offset, size_t length,
                     struct sfs_buffer *out, struct sfs_error *err);

@@ -1,151 +1,199 @@
-/* The node's two background threads. Heartbeats have one to themselves, so that a slow disk never
- * makes the node look silent. */
-#include "node/internal.h"
+#include "node/upkeep.h"
 
+#include "base/io.h"
 #include "base/log.h"
+#include "node/reconciler.h"
+#include "node/shuffles.h"
 
-enum { TIDY_MS = 1000 };
+#include <sys/stat.h>
 
-static bool is_stopping(void *node)
+enum { TIDY_MS = 1000, LEAST_PAUSE_MS = 50, LEAST_ANSWER_MS = 100, GOODBYE_MS = 500 };
+
+struct sfs_upkeep {
+    struct sfs_runtime *runtime;
+    struct sfs_attempts *attempts;
+    struct sfs_service *service;
+    struct sfs_heart heart;
+    atomic_bool stopping;
+    pthread_t threads[2];
+    size_t thread_count;
+};
+
+static bool is_stopping(void *upkeep)
 {
-    return ((struct sfs_node *)node)->stopping;
+    return ((struct sfs_upkeep *)upkeep)->stopping;
 }
 
-static struct sfs_wait background_wait(struct sfs_node *node)
+/* One try, since the threads come back to everything by themselves. */
+static struct sfs_wait background_wait(struct sfs_upkeep *upkeep, int64_t milliseconds)
 {
-    return (struct sfs_wait){.deadline_ms = sfs_now_ms() + node->reading.timeout_ms,
-                             .cancelled = is_stopping,
-                             .context = node};
-}
-
-static int beat(struct sfs_node *node, const struct sfs_wait *wait, struct sfs_error *err)
-{
-    SFS_AUTO_BUFFER struct sfs_buffer in_use = {0};
-    {
-        SFS_LOCKED(&node->lock);
-        for (struct sfs_job *job = node->jobs; job; job = job->hh.next)
-            if (atomic_exchange(&job->used, false) || job->users > 0)
-                sfs_put_number(&in_use, job->id);
-    }
-    SFS_TRY(sfs_buffer_check(&in_use, err));
-    struct sfs_question question = {.command = {.operation = SFS_OP_HEARTBEAT,
-                                                .text = sfs_slice_of(node->address),
-                                                .data = sfs_buffer_slice(&in_use)}};
-    return sfs_ask(node, &question, wait, err);
+    return (struct sfs_wait){sfs_now_ms() + milliseconds, is_stopping, upkeep};
 }
 
 static void *send_heartbeats(void *context)
 {
-    struct sfs_node *node = context;
-    while (!node->stopping) {
-        struct sfs_wait wait = background_wait(node);
-        wait.deadline_ms = sfs_now_ms() + MAX(node->reading.timeout_ms / 3, 100);
+    struct sfs_upkeep *upkeep = context;
+    struct sfs_runtime *runtime = upkeep->runtime;
+    for (int delay_ms = 0; !upkeep->stopping;) {
+        int64_t interval_ms = upkeep->heart.interval_ms;
+        struct sfs_wait wait = background_wait(
+            upkeep, interval_ms + MAX(MAX(runtime->timeout_ms / 3, interval_ms), LEAST_ANSWER_MS));
         struct sfs_error err;
-        bool answered = beat(node, &wait, &err) == 0;
-        if (node->local_tracker)
-            sfs_local_tracker_tick(node->local_tracker);
-        SFS_LOCKED(&node->lock);
-        if (answered != node->tracker_answers && !node->stopping)
+        bool answered = sfs_heart_beat(&upkeep->heart, &wait, &err) == 0;
+        if (upkeep->stopping)
+            break;
+        if (upkeep->service)
+            sfs_service_tick(upkeep->service);
+        if (atomic_exchange(&runtime->tracker_answers, answered) != answered)
             sfs_log("%s", answered ? "the tracker answers again" : err.message);
-        node->tracker_answers = answered;
-        if (node->wants_reconciling)
-            pthread_cond_broadcast(&node->wake);
-        for (int64_t until = sfs_now_ms() + node->heartbeat_ms;
-             !node->stopping && sfs_now_ms() < until;)
-            sfs_cond_wait_ms(&node->wake, &node->lock, until - sfs_now_ms());
+        wait = background_wait(upkeep, SFS_LONGEST_HOLD_MS);
+        wait.patient = true;
+        delay_ms = answered ? 0 : (int)MIN(delay_ms, interval_ms / 4);
+        if (!answered)
+            (void)sfs_wait_back_off(&wait, &delay_ms);
     }
     return NULL;
 }
 
-/* Keeps what the node has seen of the tracker's history, by which it knows one that has lost it. */
-static int save_identity(struct sfs_node *node, struct sfs_error *err)
+static void tidy(struct sfs_upkeep *upkeep)
 {
-    struct sfs_identity *saved = &node->store->identity, identity = *saved;
-    {
-        SFS_LOCKED(&node->lock);
-        identity.cluster = node->cluster;
-        if (!node->local_tracker)
-            identity.seen = node->seen;
-    }
-    if (memcmp(&identity, saved, sizeof identity) == 0)
-        return 0;
-    SFS_TRY(sfs_identity_save(node->store->root_fd, &identity, err));
-    saved->cluster = identity.cluster;
-    saved->seen = identity.seen;
-    return 0;
+    struct sfs_attempts *attempts = upkeep->attempts;
+    struct sfs_error err;
+    if (upkeep->service)
+        sfs_service_tidy(upkeep->service);
+    if (sfs_link_save_identity(attempts->link, true, &err) < 0)
+        sfs_log("%s", err.message);
+    if (atomic_exchange(&attempts->has_new_marks, false) &&
+        sfs_draft_marks_sync(upkeep->runtime->store->root_fd, &err) < 0)
+        sfs_log("%s", err.message);
+    sfs_budget_tidy(upkeep->runtime->budget);
 }
 
-void sfs_job_request_reconciling(struct sfs_job *job)
+/* Returns whether it has to be done again, and sets the earliest time for that. */
+static bool reconcile(struct sfs_upkeep *upkeep, int64_t *earliest_ms)
 {
-    pthread_mutex_lock(&job->lock);
-    job->reconciled_version = 0;
-    pthread_mutex_unlock(&job->lock);
-    SFS_LOCKED(&job->node->lock);
-    job->node->wants_reconciling = true;
-    pthread_cond_broadcast(&job->node->wake);
-}
-
-static void reconcile_if_due(struct sfs_node *node, int64_t *due_ms)
-{
-    pthread_mutex_lock(&node->lock);
-    bool due = node->tracker_answers && (node->wants_reconciling || sfs_now_ms() >= *due_ms);
-    node->wants_reconciling &= !due;
-    pthread_mutex_unlock(&node->lock);
-    if (!due)
-        return;
-    struct sfs_wait wait = background_wait(node);
+    int64_t began_ms = sfs_now_ms();
+    struct sfs_wait wait = background_wait(upkeep, upkeep->runtime->timeout_ms);
     struct sfs_error ignored; /* the heartbeats report a tracker that is away */
-    bool done = sfs_node_reconcile(node, false, &wait, &ignored) == 0;
-    /* Even unasked, now and then: a delayed request can reopen an attempt that has ended. */
-    *due_ms = sfs_now_ms() + (done ? node->reading.timeout_ms : 0);
+    bool again = sfs_reconcile(upkeep->runtime, upkeep->attempts->link, &wait, &ignored) != 0;
+    /* Each run goes through all that the node holds, so a stream of removals shares one. */
+    int64_t now = sfs_now_ms(), pause_ms = MIN(MAX(4 * (now - began_ms), LEAST_PAUSE_MS), TIDY_MS);
+    *earliest_ms = now + (again ? MAX(pause_ms, upkeep->runtime->timeout_ms / 30) : pause_ms);
+    return again;
 }
 
-static void *tidy(void *context)
+static void *do_chores(void *context)
 {
-    struct sfs_node *node = context;
-    int64_t reconcile_ms = sfs_now_ms() + node->reading.timeout_ms,
-            tidy_ms = sfs_now_ms() + TIDY_MS;
-    while (!node->stopping) {
-        reconcile_if_due(node, &reconcile_ms);
+    struct sfs_upkeep *upkeep = context;
+    struct sfs_runtime *runtime = upkeep->runtime;
+    int64_t tidy_ms = sfs_now_ms() + TIDY_MS, reconcile_ms = 0;
+    for (bool must_reconcile = false; !upkeep->stopping;) {
+        for (uint64_t shuffle; (shuffle = sfs_runtime_take_retiring(runtime));)
+            sfs_shuffle_retire(upkeep->attempts, shuffle);
+        must_reconcile |= sfs_runtime_take_reconciling(runtime);
+        if (must_reconcile && runtime->tracker_answers && sfs_now_ms() >= reconcile_ms)
+            must_reconcile = reconcile(upkeep, &reconcile_ms);
         if (sfs_now_ms() >= tidy_ms) {
-            struct sfs_error err;
-            if (node->local_tracker)
-                sfs_local_tracker_tidy(node->local_tracker);
-            if (save_identity(node, &err) < 0)
-                sfs_log("%s", err.message);
-            sfs_budget_tidy(node->reading.budget);
+            tidy(upkeep);
             tidy_ms = sfs_now_ms() + TIDY_MS;
         }
-        SFS_LOCKED(&node->lock);
-        if (!node->stopping)
-            sfs_cond_wait_ms(&node->wake, &node->lock, tidy_ms - sfs_now_ms());
+        sfs_runtime_await_request(runtime,
+                                  must_reconcile ? LEAST_PAUSE_MS : tidy_ms - sfs_now_ms());
     }
     return NULL;
 }
 
-int sfs_upkeep_start(struct sfs_node *node, struct sfs_error *err)
+/* The lock on the store proves that an earlier start with the same home has ended. */
+static int find_home(int store_fd, uint64_t *home, struct sfs_error *err)
 {
-    struct sfs_wait wait = sfs_node_wait(node);
-    SFS_TRY(beat(node, &wait, err));
-    SFS_TRY(save_identity(node, err));
-    node->tracker_answers = true;
-    SFS_TRY(sfs_thread_start(&node->threads[0], send_heartbeats, node, err));
-    node->thread_count++;
-    SFS_TRY(sfs_node_reconcile(node, true, &wait, err));
-    SFS_TRY(sfs_thread_start(&node->threads[1], tidy, node, err));
-    node->thread_count++;
+    SFS_AUTO_BUFFER struct sfs_buffer boot = {0};
+    struct stat store;
+    if (sfs_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", SFS_KIB, &boot, err) < 0 ||
+        fstat(store_fd, &store) < 0)
+        return sfs_random_id(home, err);
+    *home = sfs_mix(sfs_mix(sfs_hash(boot.bytes, boot.length) + store.st_dev) + store.st_ino);
     return 0;
 }
 
-void sfs_upkeep_stop(struct sfs_node *node)
+static int recover_draft(void *context, struct sfs_draft_mark mark, struct sfs_error *err)
 {
-    pthread_mutex_lock(&node->lock);
-    node->stopping = true;
-    pthread_cond_broadcast(&node->wake);
-    pthread_mutex_unlock(&node->lock);
-    for (size_t i = 0; i < node->thread_count; i++)
-        pthread_join(node->threads[i], NULL);
+    struct sfs_upkeep *upkeep = context;
+    struct sfs_store *store = upkeep->runtime->store;
+    SFS_ASKING(exchange, LOOK, look, &(Sfs__Look){SFS_IS(look)});
+    exchange.request.shuffle = mark.shuffle;
+    struct sfs_wait wait = sfs_runtime_wait(upkeep->runtime, NULL);
+    SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle = NULL;
+    /* What is still held after reconciling has committed. */
+    if (!sfs_holding_find(store, mark.attempt, &(struct sfs_holding){0}) &&
+        sfs_catalog_ask(upkeep->heart.catalog, &exchange, &shuffle, &wait, err) < 0 &&
+        exchange.refusal != SFS__REFUSAL_KIND__NO_SHUFFLE)
+        return -1;
+    if (shuffle)
+        return sfs_attempt_recover(upkeep->attempts, shuffle, mark, err);
+    sfs_draft_mark_remove(store->root_fd, mark.shuffle, mark.attempt);
+    return 0;
+}
+
+static int start_thread(struct sfs_upkeep *upkeep, void *(*run)(void *), struct sfs_error *err)
+{
+    SFS_TRY(sfs_thread_start(&upkeep->threads[upkeep->thread_count], run, upkeep, err));
+    upkeep->thread_count++;
+    return 0;
+}
+
+static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
+{
+    struct sfs_runtime *runtime = upkeep->runtime;
+    struct sfs_link *link = upkeep->attempts->link;
+    SFS_TRY(find_home(runtime->store->root_fd, &upkeep->heart.home, err));
+    struct sfs_wait wait = sfs_runtime_wait(runtime, NULL);
+    SFS_TRY(sfs_heart_beat(&upkeep->heart, &wait, err));
+    runtime->tracker_answers = true;
+    /* A store that has joined before must mount on a full disk, or nothing could free it. */
+    if (sfs_link_save_identity(link, true, err) < 0 && !runtime->store->identity.cluster)
+        return -1;
+    SFS_TRY(start_thread(upkeep, send_heartbeats, err));
+    wait = sfs_runtime_wait(runtime, NULL);
+    int again = sfs_reconcile(runtime, link, &wait, err);
+    SFS_TRY(again);
+    if (again)
+        sfs_runtime_request_reconciling(runtime);
+    SFS_TRY(sfs_draft_marks_list(runtime->store->root_fd, recover_draft, upkeep, err));
+    return start_thread(upkeep, do_chores, err);
+}
+
+struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_attempts *attempts,
+                                    struct sfs_service *service, const char *address,
+                                    struct sfs_error *err)
+{
+    struct sfs_upkeep *upkeep = sfs_calloc(1, sizeof *upkeep, err);
+    if (!upkeep)
+        return NULL;
+    *upkeep =
+        (struct sfs_upkeep){attempts->runtime, attempts, service, {catalog, attempts, address}};
+    if (start(upkeep, err) == 0)
+        return upkeep;
+    sfs_upkeep_stop(upkeep);
+    return NULL;
+}
+
+void sfs_upkeep_stop(struct sfs_upkeep *upkeep)
+{
+    if (!upkeep)
+        return;
+    upkeep->stopping = true;
+    sfs_runtime_wake(upkeep->runtime);
+    if (upkeep->service)
+        sfs_service_stop_holding(upkeep->service);
+    for (size_t i = 0; i < upkeep->thread_count; i++)
+        pthread_join(upkeep->threads[i], NULL);
+    struct sfs_wait wait = {sfs_now_ms() + GOODBYE_MS};
     struct sfs_error err;
-    if (node->thread_count > 0 && save_identity(node, &err) < 0)
+    if (!upkeep->service && upkeep->runtime->tracker_answers &&
+        sfs_heart_leave(&upkeep->heart, &wait, &err) < 0)
         sfs_log("%s", err.message);
+    if (upkeep->thread_count > 0 && sfs_link_save_identity(upkeep->attempts->link, true, &err) < 0)
+        sfs_log("%s", err.message);
+    sfs_heart_clear(&upkeep->heart);
+    free(upkeep);
 }

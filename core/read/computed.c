@@ -192,7 +192,7 @@ static int await_turn(struct sfs_read_context *context, struct sfs_turn *turn,
 static int compute(const struct sfs_computation *computation, struct sfs_computed *computed,
                    const struct sfs_wait *wait, struct sfs_error *err)
 {
-    struct sfs_read_context *context = computation->origin->context;
+    struct sfs_read_context *context = computation->locator->context;
     struct work work = {computation, wait, computed, PTHREAD_MUTEX_INITIALIZER,
                         .claim.shrink = shrink_if_idle};
     SFS_TRY(await_turn(context, &work.turn, wait, err));
@@ -217,8 +217,8 @@ static void destroy(struct sfs_cached *cached)
 static struct sfs_computed *find_or_compute(const struct sfs_computation *computation,
                                             const struct sfs_wait *wait, struct sfs_error *err)
 {
-    struct sfs_read_context *context = computation->origin->context;
-    struct sfs_cache_key key = {computation->origin->shuffle, computation->file_id, 0};
+    struct sfs_read_context *context = computation->locator->context;
+    struct sfs_cache_key key = {computation->locator->shuffle, computation->file_id, 0};
     struct sfs_cached *cached = sfs_cache_find(context->disk, key);
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_computed, cached);
@@ -266,9 +266,9 @@ void sfs_computed_release(struct sfs_computed *computed)
     sfs_cache_release(&computed->cached);
 }
 
-void sfs_computed_drop(struct sfs_origin *origin, uint64_t file_id)
+void sfs_computed_drop(struct sfs_locator *locator, uint64_t file_id)
 {
-    sfs_cache_drop(origin->context->disk, (struct sfs_cache_key){origin->shuffle, file_id, 0});
+    sfs_cache_drop(locator->context->disk, (struct sfs_cache_key){locator->shuffle, file_id, 0});
 }
 
 uint64_t sfs_computed_size(const struct sfs_computed *computed)

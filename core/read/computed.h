@@ -6,7 +6,7 @@
 #include "record/recipe.h"
 
 struct sfs_computation {
-    struct sfs_origin *origin;
+    struct sfs_locator *locator;
     const struct sfs_recipe *recipe;
     struct sfs_reader *blocks; /* the partition's, without a header */
     struct sfs_slice input_header, output_header;
@@ -27,4 +27,4 @@ uint64_t sfs_computed_size(const struct sfs_computed *computed);
 int sfs_computed_read(struct sfs_computed *computed, struct sfs_read read, struct sfs_error *err);
 
 /* Forgets the cached copy. */
-void sfs_computed_drop(struct sfs_origin *origin, uint64_t file_id);
+void sfs_computed_drop(struct sfs_locator *locator, uint64_t file_id);

@@ -23,10 +23,10 @@ struct sfs_errand {
     struct sfs_errand *prev, *next;
 };
 
-void sfs_fetcher_init(struct sfs_fetcher *fetcher, struct sfs_origin *origin,
+void sfs_fetcher_init(struct sfs_fetcher *fetcher, struct sfs_locator *locator,
                       const struct shufflefs_codec *codec)
 {
-    *fetcher = (struct sfs_fetcher){origin, codec, PTHREAD_MUTEX_INITIALIZER,
+    *fetcher = (struct sfs_fetcher){locator, codec, PTHREAD_MUTEX_INITIALIZER,
                                     PTHREAD_COND_INITIALIZER, NULL};
 }
 
@@ -49,7 +49,7 @@ static void note_failure(struct round *round, const struct sfs_error *err, bool 
 static void name_culprit(const struct sfs_block_request *request, struct sfs_error *err)
 {
     bool is_known = request->culprit != SFS_UNKNOWN_PIECE;
-    const struct sfs_map_info *map = request->pieces[is_known ? request->culprit : 0].map;
+    const struct sfs_roster_entry *map = request->pieces[is_known ? request->culprit : 0].map;
     for (size_t i = 0; !is_known && i < request->count; i++)
         if (request->pieces[i].map != map) {
             sfs_error_prefix(err, "one of several maps");
@@ -60,7 +60,7 @@ static void name_culprit(const struct sfs_block_request *request, struct sfs_err
 
 static void perform(struct round *round, struct sfs_block_request *request)
 {
-    const struct sfs_read_context *context = round->fetcher->origin->context;
+    const struct sfs_read_context *context = round->fetcher->locator->context;
     bool is_local = request->node == context->self;
     struct sfs_block_source *source = is_local ? context->local : context->remote;
     struct sfs_error err;
@@ -89,7 +89,7 @@ static void run_errand(struct sfs_task *task)
 
 static bool is_within_limits(const struct sfs_fetcher *fetcher, const struct sfs_errand *errand)
 {
-    const struct sfs_read_context *context = fetcher->origin->context;
+    const struct sfs_read_context *context = fetcher->locator->context;
     uint64_t peers[SFS_MOST_PEERS + 1] = {errand->request.node}, bytes = errand->bytes;
     size_t peer_count = 1;
     const struct sfs_errand *other;
@@ -129,7 +129,7 @@ static int take_off(struct sfs_errand *errand, struct sfs_error *err)
 static ssize_t send_errand(struct round *round, struct sfs_piece *pieces, size_t count, bool alone,
                            struct sfs_error *err)
 {
-    struct sfs_read_context *context = round->fetcher->origin->context;
+    struct sfs_read_context *context = round->fetcher->locator->context;
     struct sfs_errand *errand = sfs_calloc(1, sizeof *errand, err);
     if (!errand)
         return -1;
@@ -173,7 +173,7 @@ static void run_round(struct round *round, struct sfs_piece *pieces, size_t remo
     }
     if (remote < count) {
         struct sfs_block_request request = round->template;
-        request.node = fetcher->origin->context->self;
+        request.node = fetcher->locator->context->self;
         request.pieces = pieces + remote;
         request.count = count - remote;
         perform(round, &request);
@@ -210,47 +210,41 @@ static size_t arrange(struct sfs_piece *pieces, size_t count, uint64_t self)
     return remote;
 }
 
-/* Moves the pieces that are left to the front, at their maps' present places. 1 if any moved. */
-static int relocate(struct sfs_origin *origin, struct sfs_piece *pieces, size_t *count,
+/* Moves the pieces that are left to the front, and on to other copies. 1 if any moved. */
+static int relocate(struct sfs_locator *locator, struct sfs_piece *pieces, size_t *count,
                     const struct sfs_wait *wait, struct sfs_error *err)
 {
-    origin->refresh(origin, wait);
     size_t left = 0;
-    bool moved = false;
     for (size_t i = 0; i < *count; i++) {
         struct sfs_piece piece = pieces[i];
         if (piece.done)
             continue;
-        uint64_t attempt = piece.attempt, node = piece.node;
-        SFS_TRY(origin->locate(origin, &piece, err));
-        moved |= piece.attempt != attempt || piece.node != node;
         pieces[i] = pieces[left];
         pieces[left++] = piece;
     }
-    *count = left;
-    return moved;
+    return locator->relocate(locator, pieces, *count = left, wait, err);
 }
 
 int sfs_fetch(struct sfs_fetcher *fetcher, enum sfs_block_operation operation,
               struct sfs_piece *pieces, size_t count, struct sfs_sizes *sizes,
               const struct sfs_wait *caller, struct sfs_error *err)
 {
-    struct sfs_origin *origin = fetcher->origin;
+    struct sfs_locator *locator = fetcher->locator;
     struct sfs_wait wait = *caller;
-    for (int delay_ms = 0, tries = 0;; tries++, origin->context->retries++) {
+    for (int delay_ms = 0, tries = 0;; tries++, locator->context->retries++) {
         struct round round = {fetcher, operation,
-                              .template = {.shuffle = origin->shuffle,
+                              .template = {.shuffle = locator->shuffle,
                                            .codec = fetcher->codec,
                                            .suspicious = tries > 0,
                                            .wait = &wait,
                                            .sizes = sizes}};
-        run_round(&round, pieces, arrange(pieces, count, origin->context->self), count);
+        run_round(&round, pieces, arrange(pieces, count, locator->context->self), count);
         if (!round.failure.code)
             return 0;
-        int moved = round.failure.code == EINTR ? 0 : relocate(origin, pieces, &count, &wait, err);
+        int moved = round.failure.code == EINTR ? 0 : relocate(locator, pieces, &count, &wait, err);
         SFS_TRY(moved);
         if (moved && wait.patient)
-            wait.deadline_ms = sfs_now_ms() + origin->context->timeout_ms;
+            wait.deadline_ms = sfs_now_ms() + locator->context->timeout_ms;
         if (moved || (!round.hopeless && sfs_wait_back_off(&wait, &delay_ms)))
             continue;
         *err = round.failure;

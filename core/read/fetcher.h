@@ -29,33 +29,33 @@ struct sfs_read_context {
     struct sfs_turn *turns; /* of partitions being computed */
 };
 
-/* One shuffle, as readers need it. */
-struct sfs_origin {
+/* Knows where the maps of one shuffle are. */
+struct sfs_locator {
     struct sfs_read_context *context;
     uint64_t shuffle;
-    /* Asks the tracker what has changed, if it answers at once. */
-    void (*refresh)(struct sfs_origin *origin, const struct sfs_wait *wait);
-    /* Sets where the piece's map is now. ESTALE if it was removed, EIO if it is lost. */
-    int (*locate)(struct sfs_origin *origin, struct sfs_piece *piece, struct sfs_error *err);
+    /* For pieces that could not be had: moves each whose copy has gone bad to the next one, and
+     * returns 1 if any moved. ESTALE if a map was removed, EIO if one is lost. */
+    int (*relocate)(struct sfs_locator *locator, struct sfs_piece *pieces, size_t count,
+                    const struct sfs_wait *wait, struct sfs_error *err);
 };
 
 enum { SFS_MOST_PEERS = 256 };
 
 struct sfs_fetcher {
-    struct sfs_origin *origin;
+    struct sfs_locator *locator;
     const struct shufflefs_codec *codec;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct sfs_errand *in_flight;
 };
 
-void sfs_fetcher_init(struct sfs_fetcher *fetcher, struct sfs_origin *origin,
+void sfs_fetcher_init(struct sfs_fetcher *fetcher, struct sfs_locator *locator,
                       const struct shufflefs_codec *codec);
 
 /* The longest piece that fits a request: whole frames, and at least one. */
 uint64_t sfs_longest_piece(const struct sfs_read_context *context);
 
-static inline struct sfs_piece sfs_piece_of(const struct sfs_map_info *map, uint32_t partition)
+static inline struct sfs_piece sfs_piece_of(const struct sfs_roster_entry *map, uint32_t partition)
 {
     return (struct sfs_piece){
         .attempt = map->attempt, .partition = partition, .node = map->node, .map = map};

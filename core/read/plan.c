@@ -4,6 +4,7 @@
 
 /* The last part of their key in the memory cache. */
 #define SIZES_PART (UINT64_MAX - 1)
+enum { MAPS_MEASURED_AT_ONCE = 32768 };
 
 void sfs_plan_free(struct sfs_plan *plan)
 {
@@ -19,42 +20,58 @@ static void start(struct sfs_plan *plan, struct sfs_roster *roster)
     plan->size = plan->prefix.length;
 }
 
-static int add_segment(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_piece block,
-                       struct sfs_error *err)
+static int add_segment(struct sfs_plan *plan, struct sfs_locator *locator, struct sfs_piece block,
+                       const struct sfs_wait *wait, struct sfs_error *err)
 {
     if (block.length == 0)
         return 0;
     if (block.map->lost)
-        SFS_TRY(origin->locate(origin, &block, err));
+        SFS_TRY(locator->relocate(locator, &block, 1, wait, err));
     SFS_TRY(SFS_GROW(plan->segments, plan->capacity, plan->count, err));
     plan->segments[plan->count++] = (struct sfs_segment){
         plan->size, (uint32_t)(block.map - plan->roster->maps), block.partition};
     plan->size += block.length;
-    plan->has_remote |= block.node != origin->context->self;
+    plan->has_remote |= block.node != locator->context->self;
     return 0;
 }
 
-int sfs_plan_partition(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
-                       uint32_t partition, const struct sfs_wait *wait, struct sfs_error *err)
+static int add_block_of_each(struct sfs_plan *plan, struct sfs_locator *locator,
+                             const struct sfs_roster_entry *maps, size_t map_count,
+                             uint32_t partition, const struct sfs_wait *wait, struct sfs_error *err)
 {
-    start(plan, roster);
-    SFS_AUTO_FREE struct sfs_piece *blocks = sfs_calloc(roster->count, sizeof *blocks, err);
-    SFS_AUTO_FREE uint64_t *lengths = sfs_calloc(roster->count, sizeof *lengths, err);
+    SFS_AUTO_FREE struct sfs_piece *blocks = sfs_calloc(map_count, sizeof *blocks, err);
+    SFS_AUTO_FREE uint64_t *lengths = sfs_calloc(map_count, sizeof *lengths, err);
     if (!blocks || !lengths)
         return -1;
     size_t count = 0;
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->maps[i].bytes > 0)
-            blocks[count++] = sfs_piece_of(&roster->maps[i], partition);
+    for (size_t i = 0; i < map_count; i++)
+        if (!maps[i].empty)
+            blocks[count++] = sfs_piece_of(&maps[i], partition);
     struct sfs_fetcher fetcher;
-    sfs_fetcher_init(&fetcher, origin, NULL);
+    sfs_fetcher_init(&fetcher, locator, NULL);
     SFS_TRY(sfs_fetch(&fetcher, SFS_BLOCKS_MEASURE, blocks, count, NULL, wait, err));
     for (size_t i = 0; i < count; i++)
-        lengths[blocks[i].map - roster->maps] = blocks[i].length;
-    for (size_t i = 0; i < roster->count; i++) {
-        struct sfs_piece block = sfs_piece_of(&roster->maps[i], partition);
+        lengths[blocks[i].map - maps] = blocks[i].length;
+    for (size_t i = 0; i < map_count; i++) {
+        struct sfs_piece block = sfs_piece_of(&maps[i], partition);
         block.length = lengths[i];
-        SFS_TRY(add_segment(plan, origin, block, err));
+        SFS_TRY(add_segment(plan, locator, block, wait, err));
+    }
+    return 0;
+}
+
+int sfs_plan_partition(struct sfs_plan *plan, struct sfs_locator *locator,
+                       struct sfs_roster *roster, uint32_t partition, const struct sfs_wait *wait,
+                       struct sfs_error *err)
+{
+    start(plan, roster);
+    struct sfs_wait renewed = *wait;
+    for (size_t first = 0; first < roster->count; first += MAPS_MEASURED_AT_ONCE) {
+        SFS_TRY(add_block_of_each(plan, locator, roster->maps + first,
+                                  MIN(roster->count - first, (size_t)MAPS_MEASURED_AT_ONCE),
+                                  partition, &renewed, err));
+        if (wait->patient)
+            renewed = sfs_wait_renewed(wait, locator->context->timeout_ms);
     }
     return 0;
 }
@@ -66,18 +83,19 @@ static void destroy_sizes(struct sfs_cached *cached)
     free(entry);
 }
 
-struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_origin *origin, const struct sfs_map_info *map,
+struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_locator *locator,
+                                        const struct sfs_roster_entry *map,
                                         const struct sfs_wait *wait, struct sfs_error *err)
 {
-    struct sfs_cache_key key = {origin->shuffle, map->content, SIZES_PART};
-    struct sfs_cached *cached = sfs_cache_find(origin->context->memory, key);
+    struct sfs_cache_key key = {locator->shuffle, map->content, SIZES_PART};
+    struct sfs_cached *cached = sfs_cache_find(locator->context->memory, key);
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_map_sizes, cached);
     struct sfs_map_sizes *entry = sfs_calloc(1, sizeof *entry, err);
     if (!entry)
         return NULL;
     struct sfs_fetcher fetcher;
-    sfs_fetcher_init(&fetcher, origin, NULL);
+    sfs_fetcher_init(&fetcher, locator, NULL);
     struct sfs_piece piece = sfs_piece_of(map, 0);
     if (sfs_fetch(&fetcher, SFS_BLOCKS_LIST, &piece, 1, &entry->sizes, wait, err) < 0) {
         destroy_sizes(&entry->cached);
@@ -85,16 +103,16 @@ struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_origin *origin, const struct 
     }
     size_t cost = sizeof *entry + entry->sizes.capacity * sizeof *entry->sizes.blocks;
     entry->cached = (struct sfs_cached){.key = key, .cost = cost, .destroy = destroy_sizes};
-    cached = sfs_cache_insert(origin->context->memory, &entry->cached);
+    cached = sfs_cache_insert(locator->context->memory, &entry->cached);
     return SFS_CONTAINER(cached, struct sfs_map_sizes, cached);
 }
 
-int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
+int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_locator *locator, struct sfs_roster *roster,
                     uint32_t first, uint32_t end, const struct sfs_wait *wait,
                     struct sfs_error *err)
 {
     start(plan, roster);
-    struct sfs_map_sizes *entry = sfs_map_sizes_get(origin, roster->maps, wait, err);
+    struct sfs_map_sizes *entry = sfs_map_sizes_get(locator, roster->maps, wait, err);
     if (!entry)
         return -1;
     const struct sfs_sizes *sizes = &entry->sizes;
@@ -103,7 +121,7 @@ int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs
          result == 0 && i < sizes->count && sizes->blocks[i].partition < end; i++) {
         struct sfs_piece block = sfs_piece_of(roster->maps, sizes->blocks[i].partition);
         block.length = sizes->blocks[i].bytes;
-        result = add_segment(plan, origin, block, err);
+        result = add_segment(plan, locator, block, wait, err);
     }
     sfs_cache_release(&entry->cached);
     return result;

@@ -21,10 +21,11 @@ struct sfs_plan {
 void sfs_plan_free(struct sfs_plan *plan);
 
 /* That block of every map. EIO if one that is not known to be empty is lost. */
-int sfs_plan_partition(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
-                       uint32_t partition, const struct sfs_wait *wait, struct sfs_error *err);
+int sfs_plan_partition(struct sfs_plan *plan, struct sfs_locator *locator,
+                       struct sfs_roster *roster, uint32_t partition, const struct sfs_wait *wait,
+                       struct sfs_error *err);
 /* Blocks `first` up to but not including `end` of the roster's one map. */
-int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_origin *origin, struct sfs_roster *roster,
+int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_locator *locator, struct sfs_roster *roster,
                     uint32_t first, uint32_t end, const struct sfs_wait *wait,
                     struct sfs_error *err);
 
@@ -46,5 +47,6 @@ struct sfs_map_sizes {
     struct sfs_sizes sizes;
 };
 
-struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_origin *origin, const struct sfs_map_info *map,
+struct sfs_map_sizes *sfs_map_sizes_get(struct sfs_locator *locator,
+                                        const struct sfs_roster_entry *map,
                                         const struct sfs_wait *wait, struct sfs_error *err);

@@ -23,7 +23,7 @@ struct sfs_reader {
     struct sfs_error failure;
 };
 
-struct sfs_reader *sfs_reader_new(struct sfs_origin *origin, const struct shufflefs_codec *codec,
+struct sfs_reader *sfs_reader_new(struct sfs_locator *locator, const struct shufflefs_codec *codec,
                                   struct sfs_plan *plan, uint64_t file_id, struct sfs_error *err)
 {
     struct sfs_reader *reader = sfs_calloc(1, sizeof *reader, err);
@@ -35,7 +35,7 @@ struct sfs_reader *sfs_reader_new(struct sfs_origin *origin, const struct shuffl
     *plan = (struct sfs_plan){0};
     reader->windows.plan = &reader->plan;
     reader->windows.file_id = file_id;
-    sfs_fetcher_init(&reader->windows.fetcher, origin, codec);
+    sfs_fetcher_init(&reader->windows.fetcher, locator, codec);
     pthread_mutex_init(&reader->lock, NULL);
     return reader;
 }
@@ -58,7 +58,7 @@ const struct sfs_plan *sfs_reader_plan(const struct sfs_reader *reader)
 static void read_ahead(struct sfs_reader *reader)
 {
     const struct sfs_plan *plan = &reader->plan;
-    const struct sfs_read_context *context = reader->windows.fetcher.origin->context;
+    const struct sfs_read_context *context = reader->windows.fetcher.locator->context;
     uint64_t most = plan->has_remote ? context->max_in_flight : LOCAL_READ_AHEAD;
     uint64_t ahead = MIN(MIN(2 * reader->streak, most), sfs_budget_limit(context->budget) / 8);
     uint64_t last_byte = MIN(reader->frontier + ahead, plan->size) - 1;
@@ -123,7 +123,7 @@ static int read_directly(struct sfs_reader *reader, const struct sfs_read *read,
                          struct sfs_error *err)
 {
     struct sfs_fetcher *fetcher = &reader->windows.fetcher;
-    const struct sfs_read_context *context = fetcher->origin->context;
+    const struct sfs_read_context *context = fetcher->locator->context;
     size_t room = roundup(read->length, 256 * SFS_KIB);
     struct iovec whole = {sfs_pages_alloc(context->budget, room, err), read->length};
     struct sfs_pieces pieces = {0};

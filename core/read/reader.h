@@ -23,7 +23,7 @@ struct sfs_read {
 struct sfs_reader;
 
 /* Takes the plan's content, also on failure. Readers with one `file_id` share what they fetch. */
-struct sfs_reader *sfs_reader_new(struct sfs_origin *origin, const struct shufflefs_codec *codec,
+struct sfs_reader *sfs_reader_new(struct sfs_locator *locator, const struct shufflefs_codec *codec,
                                   struct sfs_plan *plan, uint64_t file_id, struct sfs_error *err);
 /* Accepts NULL. */
 void sfs_reader_free(struct sfs_reader *reader);

@@ -28,12 +28,12 @@ uint64_t sfs_window_index(const struct sfs_plan *plan, uint64_t offset)
 
 static struct sfs_read_context *context_of(const struct sfs_windows *windows)
 {
-    return windows->fetcher.origin->context;
+    return windows->fetcher.locator->context;
 }
 
 static struct sfs_cache_key key_of(const struct sfs_windows *windows, uint64_t index)
 {
-    return (struct sfs_cache_key){windows->fetcher.origin->shuffle, windows->file_id, index};
+    return (struct sfs_cache_key){windows->fetcher.locator->shuffle, windows->file_id, index};
 }
 
 /* Windows being filled cannot be evicted, so their number is what bounds memory. Read-ahead gets

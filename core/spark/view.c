@@ -1,7 +1,8 @@
 #include "spark/view.h"
 
 #include "base/log.h"
-#include "node/report.h"
+#include "base/text.h"
+#include "model/status_text.h"
 #include "spark/output.h"
 
 #include <inttypes.h>
@@ -22,14 +23,13 @@ struct sfs_spark_file {
     struct sfs_scratch decoded;
 };
 
-struct sfs_spark_view *sfs_spark_view_new(struct sfs_node *node, const char *directory,
-                                          struct sfs_error *err)
+struct sfs_spark_view *sfs_spark_view_new(int store_fd, struct sfs_budget *budget,
+                                          const char *directory, struct sfs_error *err)
 {
     struct sfs_spark_view *view = sfs_calloc(1, sizeof *view, err);
     if (!view)
         return NULL;
-    int store_fd = sfs_node_store_fd(node);
-    struct sfs_budget *budget = view->budget = sfs_node_budget(node);
+    view->budget = budget;
     sfs_claim_open(&view->reads, budget);
     if ((view->scratch_fd = sfs_open(store_fd, "scratch", O_RDONLY | O_DIRECTORY, err)) >= 0 &&
         (view->layouts = sfs_cache_new(sfs_budget_limit(budget) / CACHE_SHARE, budget, err)) &&
@@ -275,5 +275,13 @@ int sfs_spark_report(struct sfs_spark_view *view, uint64_t shuffle, struct sfs_b
                   (json_int_t)tally.maps, "failed", "lost", tally.lost, "drafts", "spills", 0,
                   "last_error", degraded ? sfs_json_text(tally.last_error.message) : json_null(),
                   "stored_bytes", (json_int_t)tally.stored_bytes);
-    return sfs_status_dump(status, &tally.sums, tally.sums.count, out, err);
+    SFS_AUTO_BUFFER struct sfs_buffer head = {0};
+    SFS_AUTO_BUFFER struct sfs_buffer sizes = {0};
+    SFS_TRY(sfs_json_dump(status, &head, err));
+    head.length -= strlen("}\n");
+    sfs_sizes_encode(&tally.sums, &sizes);
+    struct sfs_status_text text = {sfs_buffer_slice(&head), sfs_buffer_slice(&sizes),
+                                   (uint32_t)tally.sums.count};
+    sfs_status_text_read(&text, 0, SIZE_MAX, out);
+    return sfs_buffer_check(&sizes, err) ?: sfs_buffer_check(out, err);
 }

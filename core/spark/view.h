@@ -2,15 +2,15 @@
  * afterwards. Nothing below the directory is ever written. Thread-safe. */
 #pragma once
 
-#include "node/node.h"
+#include "base/budget.h"
 #include "read/reader.h"
 #include "spark/catalog.h"
 
 struct sfs_spark_view;
 
-/* Borrows the node, for its budget and its store's scratch space, and the absolute path. */
-struct sfs_spark_view *sfs_spark_view_new(struct sfs_node *node, const char *directory,
-                                          struct sfs_error *err);
+/* Borrows the store, for its scratch space, the budget and the absolute path. */
+struct sfs_spark_view *sfs_spark_view_new(int store_fd, struct sfs_budget *budget,
+                                          const char *directory, struct sfs_error *err);
 /* Every file must have been closed. Accepts NULL. */
 void sfs_spark_view_free(struct sfs_spark_view *view);
 

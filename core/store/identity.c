@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-enum { STORE_FORMAT = 1 };
+/* The size is fixed and within one sector, so that a write replaces all of it or nothing. */
+enum { STORE_FORMAT = 2, FILE_SIZE = 128 };
 static const char magic[] = "shufflefs store";
 
 int sfs_identity_load(int store_fd, struct sfs_identity *identity, struct sfs_error *err)
@@ -40,7 +41,20 @@ int sfs_identity_save(int store_fd, const struct sfs_identity *identity, struct 
     sfs_put_number(&file, identity->seen.run);
     sfs_put_number(&file, identity->seen.run_id);
     sfs_put_number(&file, identity->seen.sequence);
+    while (!file.failed && file.length < FILE_SIZE - SFS_CHECKSUM_SIZE)
+        sfs_buffer_put(&file, 0);
     sfs_checksum_append(&file, 0);
     SFS_TRY(sfs_buffer_check(&file, err));
+    uint64_t size = 0;
+    SFS_AUTO_FD int fd = sfs_open(store_fd, SFS_IDENTITY_FILE, O_WRONLY, err);
+    if (fd < 0 ? err->code != ENOENT : sfs_file_size(fd, SFS_IDENTITY_FILE, &size, err) < 0)
+        return -1;
+    if (size == FILE_SIZE)
+        return sfs_write_at(fd, file.bytes, file.length, 0, SFS_IDENTITY_FILE, err);
     return sfs_replace_file(store_fd, SFS_IDENTITY_FILE, sfs_buffer_slice(&file), err);
+}
+
+int sfs_identity_sync(int store_fd, struct sfs_error *err)
+{
+    return sfs_sync_path(store_fd, SFS_IDENTITY_FILE, err);
 }

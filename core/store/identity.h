@@ -12,7 +12,7 @@
 struct sfs_moment {
     uint64_t run;      /* how many times the tracker had started */
     uint64_t run_id;   /* random, for that start */
-    uint64_t sequence; /* the last command that was durable */
+    uint64_t sequence; /* the last change that was durable */
 };
 
 struct sfs_identity {
@@ -23,4 +23,7 @@ struct sfs_identity {
 
 /* ENOENT if there is none. */
 int sfs_identity_load(int store_fd, struct sfs_identity *identity, struct sfs_error *err);
+/* Once the file has today's format it is overwritten in place, which needs no free space, and
+ * which outlasts the process at once and a power cut after sfs_identity_sync. */
 int sfs_identity_save(int store_fd, const struct sfs_identity *identity, struct sfs_error *err);
+int sfs_identity_sync(int store_fd, struct sfs_error *err);

@@ -1,548 +1,655 @@
-/* For each operation, a judge that says whether it may be done and a function that does it. */
-#include "tracker/state.h"
+#include "tracker/rules.h"
 
 #include "base/text.h"
-#include "model/settings.h"
 
 #include <inttypes.h>
 
-enum { UNCHANGED = 0, CHANGES = 1, SPARE_TOMBSTONES = 1024 };
+enum {
+    MOST_OPEN_ATTEMPTS = 4096, /* of one name */
+    MOST_WARNED_MAPS = 100,
+    LONGEST_NOTE = 4096,
+};
 
-/* A command and what it is about. */
-struct subject {
-    const struct sfs_command *command;
+/* A request, what it is about, and where its outcome goes. */
+struct matter {
     const struct sfs_state *state;
-    struct sfs_state *writable; /* the same, when applying */
-    struct sfs_shuffle_state *shuffle;
-    struct sfs_map_state *map;
+    const Sfs__Request *request;
+    const struct sfs_shuffle_state *shuffle;
+    struct sfs_occasion occasion;
+    struct sfs_decision *decision;
+    struct sfs_effects *effects; /* the decision's logged ones */
+    struct sfs_refusal *refusal;
 };
 
-struct rule {
-    int (*judge)(const struct subject *at, struct sfs_error *err);
-    int (*apply)(struct subject *at, struct sfs_error *err);
-    enum { ABOUT_NOTHING, ABOUT_SHUFFLE, ABOUT_MAP } about;
-    bool durable; /* under sync=true, before anyone hears of it */
-};
-
-static bool is_lost(const struct subject *at)
+void sfs_decision_clear(struct sfs_decision *decision)
 {
-    return sfs_map_describe(at->map, &at->state->members, 0).lost;
+    sfs_effects_clear(&decision->logged);
+    sfs_effects_clear(&decision->unlogged);
 }
 
-static bool is_committed(const struct subject *at)
+static int check_memory(const struct matter *at, size_t added)
 {
-    return at->map && at->map->attempt;
-}
-
-static int judge_heartbeat(const struct subject *at, struct sfs_error *err)
-{
-    struct sfs_slice address = at->command->text;
-    if (address.length >= SFS_ADDRESS_SIZE || memchr(address.bytes, '\0', address.length))
-        return SFS_FAIL(err, EINVAL, "'%.*s' is not an address", SFS_EXCERPT(address));
-    const struct sfs_member *member = sfs_members_find(&at->state->members, at->command->node);
-    return !member || member->silent || !sfs_slice_is(address, member->address);
-}
-
-static void touch_member(struct subject *at, struct sfs_member *member, bool silent)
-{
-    member->silent = silent;
-    member->version = at->writable->members.version = at->state->sequence;
-}
-
-static int apply_heartbeat(struct subject *at, struct sfs_error *err)
-{
-    struct sfs_member *member = sfs_members_ensure(&at->writable->members, at->command->node, err);
-    if (!member)
-        return -1;
-    memcpy(member->address, at->command->text.bytes, at->command->text.length);
-    member->address[at->command->text.length] = '\0';
-    touch_member(at, member, false);
-    return 0;
-}
-
-static int check_settings(struct sfs_slice text, struct sfs_error *err)
-{
-    SFS_AUTO_SETTINGS struct sfs_settings settings;
-    sfs_settings_init(&settings);
-    return sfs_settings_apply(&settings, text, err) < 0 ? -1 : CHANGES;
-}
-
-static int judge_create(const struct subject *at, struct sfs_error *err)
-{
-    SFS_TRY(sfs_check_shuffle_name(at->command->name, err));
-    if (!at->shuffle)
-        return check_settings(at->command->text, err);
-    if (at->shuffle->created_by == at->command->token)
-        return UNCHANGED;
-    return SFS_FAIL(err, EEXIST, "the shuffle '%s' exists", at->command->name);
-}
-
-static int apply_configure(struct subject *at, struct sfs_error *err)
-{
-    SFS_TRY(sfs_shuffle_set_settings(at->shuffle, at->command->text, err));
-    at->shuffle->settings_version = at->state->sequence;
-    return 0;
-}
-
-static int apply_create(struct subject *at, struct sfs_error *err)
-{
-    struct sfs_shuffle_state *shuffle = at->shuffle = sfs_calloc(1, sizeof *shuffle, err);
-    if (!shuffle)
-        return -1;
-    shuffle->id = at->command->shuffle;
-    shuffle->created_by = at->command->token;
-    shuffle->owner = at->command->number;
-    shuffle->created_ns = at->command->time_ns;
-    shuffle->totals_version = at->state->sequence;
-    sfs_name_copy(shuffle->name, at->command->name);
-    if (apply_configure(at, err) == 0 && sfs_state_add_shuffle(at->writable, shuffle, err) == 0)
+    at->decision->makes_more = true;
+    if (at->state->bytes + added <= at->occasion.memory_limit)
         return 0;
-    sfs_shuffle_clear(shuffle);
-    free(SFS_TAKE(at->shuffle));
-    return -1;
+    return SFS_REFUSE(at->refusal, NO_MEMORY,
+                      "the tracker's state has reached its limit of %zu MiB; remove shuffles, or "
+                      "mount the tracker with more --memory",
+                      at->occasion.memory_limit / SFS_MIB);
 }
 
-static int check_settings_version(const struct subject *at, struct sfs_error *err)
+static int check_map_name(const struct matter *at, const char *name)
 {
-    if (at->command->number != at->shuffle->settings_version)
-        return SFS_FAIL(err, EAGAIN, "the settings changed meanwhile");
-    return 0;
+    return sfs_check_map_name(name, &at->refusal->error) < 0
+               ? sfs_refuse_as(at->refusal, SFS__REFUSAL_KIND__INVALID)
+               : 0;
 }
 
-static int judge_configure(const struct subject *at, struct sfs_error *err)
+static int check_note(const struct matter *at, const char *text)
 {
-    if (at->shuffle->started)
-        return SFS_FAIL(err, EBUSY, "the settings are fixed, since a map has been opened");
-    SFS_TRY(check_settings_version(at, err));
-    return check_settings(at->command->text, err);
+    return strlen(text) > LONGEST_NOTE ? SFS_REFUSE(at->refusal, MALFORMED, "a message is too long")
+                                       : 0;
 }
 
-static int judge_start(const struct subject *at, struct sfs_error *err)
+/* Ending an attempt */
+
+static void note_error(struct sfs_effects *effects, const struct sfs_shuffle_state *shuffle,
+                       const char *map, const char *text, uint64_t time_ns)
 {
-    SFS_TRY(check_settings_version(at, err));
-    return !at->shuffle->started;
+    sfs_effect_note(effects, SFS__EFFECT__KIND_LAST_ERROR, shuffle->id, map, text, time_ns);
 }
 
-static int apply_start(struct subject *at, struct sfs_error *err)
+static void withdraw_note(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t shuffle,
+                          struct sfs_note *notes, const char *map)
 {
-    (void)err;
-    at->shuffle->started = true;
-    return 0;
+    if (sfs_note_find(notes, map))
+        sfs_effect_note(effects, kind, shuffle, map, "", 0);
 }
 
-static int check_room(const struct subject *at, struct sfs_error *err)
-{
-    if (sfs_shuffle_is_complete(at->shuffle))
-        return SFS_FAIL(err, EROFS, "the shuffle is complete, so it takes no new map '%s'",
-                        at->command->name);
-    if (at->shuffle->committed >= SFS_MAX_MAPS)
-        return SFS_FAIL(err, EMLINK, "a shuffle has at most %d maps", SFS_MAX_MAPS);
-    return CHANGES;
-}
-
-static int judge_begin(const struct subject *at, struct sfs_error *err)
-{
-    const struct sfs_command *command = at->command;
-    SFS_TRY(check_settings_version(at, err));
-    if (!command->token)
-        return SFS_FAIL(err, EINVAL, "an attempt needs an id");
-    if (sfs_map_find_open(at->map, command->token) ||
-        (is_committed(at) && at->map->attempt == command->token))
-        return UNCHANGED;
-    if (at->map && at->map->open_count >= SFS_MOST_OPEN_ATTEMPTS)
-        return SFS_FAIL(err, EBUSY, "map '%s' has too many open attempts", command->name);
-    if (!is_committed(at))
-        return check_room(at, err);
-    if (!(command->flags & SFS_EVEN_IF_COMMITTED) && !is_lost(at))
-        return SFS_FAIL(err, EEXIST, "map '%s' has committed; remove it to write it again",
-                        command->name);
-    return CHANGES;
-}
-
-static int apply_begin(struct subject *at, struct sfs_error *err)
-{
-    struct sfs_map_state *map = at->map =
-        sfs_shuffle_ensure_map(at->shuffle, at->command->name, err);
-    if (!map)
-        return -1;
-    SFS_TRY(SFS_GROW(map->open, map->open_capacity, map->open_count, err));
-    map->open[map->open_count++] =
-        (struct sfs_open_attempt){at->command->token, at->command->node, 0};
-    return apply_start(at, err);
-}
-
-static int check_open(const struct subject *at, struct sfs_error *err)
-{
-    if (!sfs_map_find_open(at->map, at->command->token))
-        return SFS_FAIL(err, ESTALE,
-                        "the attempt at map '%s' was removed, or its node was silent too long",
-                        at->command->name);
-    return CHANGES;
-}
-
-static int judge_closing(const struct subject *at, struct sfs_error *err)
-{
-    SFS_TRY(check_open(at, err));
-    return at->command->number > sfs_map_find_open(at->map, at->command->token)->closing;
-}
-
-static int apply_closing(struct subject *at, struct sfs_error *err)
-{
-    (void)err;
-    sfs_map_find_open(at->map, at->command->token)->closing = at->command->number;
-    return 0;
-}
-
-static int check_sizes(const struct subject *at, struct sfs_error *err)
-{
-    SFS_AUTO_SIZES struct sfs_sizes sizes = {0};
-    return sfs_sizes_decode(at->command->data, at->shuffle->partitions, &sizes, err);
-}
-
-static int judge_commit(const struct subject *at, struct sfs_error *err)
-{
-    const struct sfs_command *command = at->command;
-    SFS_TRY(check_sizes(at, err));
-    if (is_committed(at) && !sfs_digest_equal(at->map->digest, command->digest))
-        return SFS_FAIL(err, EEXIST, "map '%s' has committed with other records", command->name);
-    SFS_TRY(sfs_shuffle_check_header(at->shuffle, command->number, err));
-    if (is_committed(at))
-        return sfs_map_find_open(at->map, command->token) != NULL;
-    SFS_TRY(check_open(at, err));
-    return check_room(at, err);
-}
-
-static void close_attempt(struct sfs_map_state *map, struct sfs_open_attempt *open)
-{
-    *open = map->open[--map->open_count];
-    if (map->open_count == 0) {
-        free(SFS_TAKE(map->open));
-        map->open_capacity = 0;
-    }
-}
-
-static void tell_holders(const struct subject *at)
-{
-    for (size_t i = 0; i < at->map->location_count; i++) {
-        struct sfs_member *member = sfs_members_find(&at->state->members, at->map->locations[i]);
-        if (member)
-            member->removals++;
-    }
-}
-
-static int count_new_map(struct subject *at, struct sfs_error *err)
-{
-    const struct sfs_command *command = at->command;
-    struct sfs_shuffle_state *shuffle = at->shuffle;
-    struct sfs_map_state *map = at->map;
-    if (command->number && !shuffle->maps_with_header) {
-        sfs_buffer_free(&shuffle->header);
-        sfs_buffer_add(&shuffle->header, command->text);
-        SFS_TRY(sfs_buffer_check(&shuffle->header, err));
-        shuffle->header_fingerprint = command->number;
-        shuffle->header_version = at->state->sequence;
-    }
-    SFS_TRY(sfs_totals_add(shuffle, command->data, &map->bytes, err));
-    if (shuffle->totals_version)
-        shuffle->totals_version = at->state->sequence;
-    map->content = command->token;
-    map->digest = command->digest;
-    map->time_ns = command->time_ns;
-    map->has_header = command->number != 0;
-    shuffle->maps_with_header += map->has_header;
-    shuffle->stamp += sfs_mix(map->content);
-    shuffle->committed++;
-    free(SFS_TAKE(map->failure));
-    return 0;
-}
-
-static int apply_commit(struct subject *at, struct sfs_error *err)
-{
-    struct sfs_map_state *map = at->map;
-    bool counts = !is_committed(at) || is_lost(at);
-    if (!is_committed(at))
-        SFS_TRY(count_new_map(at, err));
-    else if (counts)
-        tell_holders(at);
-    if (counts) {
-        map->attempt = at->command->token;
-        map->locations[0] = at->command->node;
-        map->location_count = 1;
-        map->damaged = false;
-    }
-    at->shuffle->spills += at->command->spills;
-    close_attempt(map, sfs_map_find_open(map, at->command->token));
-    return 0;
-}
-
-static void note_error(struct subject *at, const struct sfs_map_state *map, struct sfs_slice reason)
-{
-    sfs_error_set(&at->shuffle->last_error, EIO, "map '%s': %.*s", map->name, (int)reason.length,
-                  reason.bytes);
-    at->shuffle->last_error_ns = at->command->time_ns;
-}
-
-static int end_attempt(struct subject *at, struct sfs_map_state *map, struct sfs_open_attempt *open,
-                       struct sfs_slice reason, struct sfs_error *err)
-{
-    reason.length = strnlen(reason.bytes, MIN(reason.length, sizeof err->message));
-    if (reason.length > 0 && !map->attempt) {
-        char *copy = sfs_slice_copy(reason, err);
-        if (!copy)
-            return -1;
-        free(map->failure);
-        map->failure = copy;
-    }
-    if (reason.length > 0)
-        note_error(at, map, reason);
-    close_attempt(map, open);
-    at->shuffle->removed_since_purge += sfs_map_is_tombstone(map);
-    return 0;
-}
-
-static int judge_end(const struct subject *at, struct sfs_error *err)
-{
-    (void)err;
-    return sfs_map_find_open(at->map, at->command->token) != NULL;
-}
-
-static int apply_end(struct subject *at, struct sfs_error *err)
-{
-    at->shuffle->spills += at->command->spills;
-    return end_attempt(at, at->map, sfs_map_find_open(at->map, at->command->token),
-                       at->command->text, err);
-}
-
-static int judge_remove_map(const struct subject *at, struct sfs_error *err)
-{
-    if (at->map && at->map->removed_by == at->command->token)
-        return UNCHANGED;
-    if (!at->map || sfs_map_is_tombstone(at->map))
-        return SFS_FAIL(err, ENOENT, "there is no map '%s'", at->command->name);
-    return CHANGES;
-}
-
-static void uncount_map(struct subject *at)
-{
-    struct sfs_shuffle_state *shuffle = at->shuffle;
-    struct sfs_map_state *map = at->map;
-    tell_holders(at);
-    shuffle->stamp -= sfs_mix(map->content);
-    shuffle->committed--;
-    shuffle->generation++;
-    shuffle->sealed = false;
-    if (map->has_header && --shuffle->maps_with_header == 0) {
-        sfs_buffer_free(&shuffle->header);
-        shuffle->header_fingerprint = 0;
-        shuffle->header_version = at->state->sequence;
-    }
-    if (map->bytes > 0 || shuffle->committed == 0) {
-        free(SFS_TAKE(shuffle->totals));
-        shuffle->totals_version = shuffle->committed == 0 ? at->state->sequence : 0;
-    }
-    map->attempt = map->location_count = 0;
-}
-
-static int apply_remove_map(struct subject *at, struct sfs_error *err)
-{
-    (void)err;
-    if (is_committed(at))
-        uncount_map(at);
-    free(SFS_TAKE(at->map->failure));
-    at->map->open_count = 0;
-    at->map->removed_by = at->command->token;
-    at->shuffle->removed_since_purge++;
-    return 0;
-}
-
-static int judge_seal(const struct subject *at, struct sfs_error *err)
+static void withdraw_errors(const struct matter *at, const char *map)
 {
     const struct sfs_shuffle_state *shuffle = at->shuffle;
-    if (shuffle->sealed)
-        return UNCHANGED;
-    for (const struct sfs_map_state *map = shuffle->maps; map; map = map->hh.next) {
-        if (!map->attempt && map->open_count > 0)
-            return SFS_FAIL(err, EBUSY, "map '%s' is still being written", map->name);
-        if (map->failure)
-            return SFS_FAIL(err, EBUSY, "map '%s' failed (%s); write it again or remove it",
-                            map->name, map->failure);
+    withdraw_note(at->effects, SFS__EFFECT__KIND_FAILURE, shuffle->id, shuffle->failures, map);
+    withdraw_note(at->effects, SFS__EFFECT__KIND_LAST_ERROR, shuffle->id, shuffle->last_error, map);
+}
+
+static void note_failure(struct sfs_effects *effects, const struct sfs_shuffle_state *shuffle,
+                         const char *map, const char *failure, uint64_t time_ns)
+{
+    if (!sfs_map_table_find(&shuffle->maps, map, &(struct sfs_map){0}))
+        sfs_effect_note(effects, SFS__EFFECT__KIND_FAILURE, shuffle->id, map, failure, time_ns);
+    note_error(effects, shuffle, map, failure, time_ns);
+}
+
+static void end_attempt(struct sfs_effects *effects, const struct sfs_open_attempt *attempt,
+                        const char *failure, uint64_t time_ns)
+{
+    sfs_effect_attempt_ended(effects, attempt);
+    if (failure[0])
+        note_failure(effects, attempt->shuffle, attempt->map, failure, time_ns);
+}
+
+static void end_attempts_of(struct sfs_effects *effects, const struct sfs_member_state *member,
+                            const char *failure, uint64_t time_ns)
+{
+    for (const struct sfs_open_attempt *each = member->attempts; each; each = each->member_next)
+        end_attempt(effects, each, failure, time_ns);
+}
+
+static const struct sfs_open_attempt *find_own_attempt(const struct matter *at, uint64_t id)
+{
+    const struct sfs_open_attempt *attempt = sfs_state_attempt(at->state, id);
+    bool is_own = attempt && attempt->member->id == at->request->node &&
+                  (!at->shuffle || attempt->shuffle == at->shuffle);
+    return is_own ? attempt : NULL;
+}
+
+static void note_closing(const struct matter *at, const struct sfs_open_attempt *attempt,
+                         const Sfs__Closing *closing)
+{
+    if (closing->sequence <= attempt->closing_sequence)
+        return;
+    Sfs__Attempt changed = sfs_attempt_message(attempt);
+    changed.closing_sequence = closing->sequence;
+    changed.may_commit = closing->may_commit;
+    sfs_effect_attempt(attempt->restates_closing ? &at->decision->unlogged : at->effects,
+                       attempt->shuffle->id, changed);
+}
+
+/* Members */
+
+static const char restarted[] = "its node restarted, or lost the tracker, before it committed";
+
+static bool is_among(const uint64_t *ids, size_t count, uint64_t id)
+{
+    while (count > 0 && ids[count - 1] != id)
+        count--;
+    return count > 0;
+}
+
+static void take_news_of_attempts(const struct matter *at, const Sfs__Heartbeat *heartbeat)
+{
+    const struct sfs_open_attempt *attempt;
+    for (size_t i = 0; i < heartbeat->n_abandoned; i++)
+        if ((attempt = find_own_attempt(at, heartbeat->abandoned[i])))
+            end_attempt(at->effects, attempt, restarted, at->occasion.time_ns);
+    /* News from before a restart may be older than a close that the restart has forgotten. */
+    for (size_t i = 0; heartbeat->heard_run == at->state->run_count && i < heartbeat->n_reopened;
+         i++)
+        if ((attempt = find_own_attempt(at, heartbeat->reopened[i]->attempt)) &&
+            !is_among(heartbeat->abandoned, heartbeat->n_abandoned, attempt->id))
+            note_closing(at, attempt, heartbeat->reopened[i]);
+}
+
+static int decide_heartbeat(const struct matter *at, const Sfs__Heartbeat *heartbeat)
+{
+    const Sfs__Request *request = at->request;
+    if (strlen(heartbeat->address) >= SFS_ADDRESS_SIZE)
+        return SFS_REFUSE(at->refusal, INVALID, "'%.60s' is not an address", heartbeat->address);
+    const struct sfs_member_state *member = sfs_state_member(at->state, request->node);
+    bool has_restarted = member && member->incarnation != request->incarnation;
+    if (member && member->stopped && !has_restarted)
+        return SFS_REFUSE(at->refusal, NOT_JOINED, "this node has left");
+    if (has_restarted)
+        end_attempts_of(at->effects, member, restarted, at->occasion.time_ns);
+    else if (member)
+        take_news_of_attempts(at, heartbeat);
+    if (!member || has_restarted || member->presence != SFS__PRESENCE__ALIVE ||
+        strcmp(member->address, heartbeat->address) != 0)
+        sfs_effect_member(at->effects, (Sfs__Member){SFS_IS(member), .id = request->node,
+                                                     .address = heartbeat->address,
+                                                     .protocol = heartbeat->protocol,
+                                                     .incarnation = request->incarnation,
+                                                     .home = heartbeat->home});
+    return 0;
+}
+
+/* A node that holds copies stays a member, since it is expected back. */
+static int decide_leave(const struct matter *at)
+{
+    const struct sfs_member_state *member = sfs_state_member(at->state, at->request->node);
+    end_attempts_of(at->effects, member, restarted, at->occasion.time_ns);
+    Sfs__Member changed = sfs_member_message(member);
+    changed.stopped = true;
+    if (member->copies == 0)
+        changed.presence = SFS__PRESENCE__LEFT;
+    sfs_effect_member(at->effects, changed);
+    return 0;
+}
+
+void sfs_decide_start(const struct sfs_state *state, uint64_t self, uint64_t run_id,
+                      uint32_t lease_ms, struct sfs_decision *decision)
+{
+    sfs_effect_run(&decision->logged, (struct sfs_run){run_id, state->sequence + 1, lease_ms});
+    const struct sfs_member_state *member = sfs_state_member(state, self);
+    if (member) {
+        Sfs__Member predecessor = sfs_member_message(member);
+        predecessor.stopped = true;
+        sfs_effect_member(&decision->logged, predecessor);
     }
-    if (shuffle->committed < shuffle->maps_expected)
-        return SFS_FAIL(err, EBUSY, "only %" PRIu64 " of %" PRIu64 " maps have committed",
-                        shuffle->committed, shuffle->maps_expected);
-    return CHANGES;
 }
 
-static int judge_unseal(const struct subject *at, struct sfs_error *err)
+void sfs_decide_silence(const struct sfs_member_state *member, uint64_t time_ns,
+                        struct sfs_decision *decision)
 {
-    (void)err;
-    return at->shuffle->sealed;
+    Sfs__Member changed = sfs_member_message(member);
+    changed.presence = SFS__PRESENCE__SILENT;
+    sfs_effect_member(&decision->logged, changed);
+    struct sfs_error failure;
+    sfs_error_set(&failure, EIO, "its node %s fell silent before it committed", member->address);
+    end_attempts_of(&decision->logged, member, failure.message, time_ns);
 }
 
-static int apply_sealing(struct subject *at, struct sfs_error *err)
+void sfs_decide_departure(const struct sfs_member_state *member, struct sfs_decision *decision)
 {
-    (void)err;
-    at->shuffle->sealed = at->command->operation == SFS_OP_SEAL;
-    at->shuffle->generation += !at->shuffle->sealed;
+    Sfs__Member changed = sfs_member_message(member);
+    changed.presence = SFS__PRESENCE__LEFT;
+    sfs_effect_member(&decision->logged, changed);
+}
+
+/* Shuffles */
+
+static int set_settings(const struct matter *at, uint64_t shuffle, ProtobufCBinaryData text)
+{
+    Sfs__Settings settings;
+    SFS_TRY(check_memory(at, text.len));
+    if (sfs_settings_message(sfs_slice_of_field(text), at->state->sequence + 1, &settings,
+                             &at->refusal->error) < 0)
+        return sfs_refuse_as(at->refusal, SFS__REFUSAL_KIND__INVALID);
+    sfs_effect_settings(at->effects, shuffle, settings);
+    at->decision->must_be_durable = settings.sync;
     return 0;
 }
 
-static int judge_remove(const struct subject *at, struct sfs_error *err)
+static int decide_create(const struct matter *at, const Sfs__Create *create)
 {
-    if ((at->command->flags & SFS_ONLY_IF_EMPTY) && at->shuffle->committed > 0)
-        return SFS_FAIL(err, ENOTEMPTY, "the shuffle still has maps");
-    return CHANGES;
+    if (sfs_check_shuffle_name(create->name, &at->refusal->error) < 0)
+        return sfs_refuse_as(at->refusal, SFS__REFUSAL_KIND__INVALID);
+    if (at->shuffle)
+        return SFS_REFUSE(at->refusal, EXISTS, "the shuffle '%s' exists", create->name);
+    at->decision->shuffle = at->occasion.fresh_id;
+    sfs_effect_made(at->effects, at->decision->shuffle,
+                    (Sfs__Shuffle){SFS_IS(shuffle), .name = create->name, .user = create->user,
+                                   .group = create->group, .created_ns = at->occasion.time_ns});
+    return set_settings(at, at->decision->shuffle, create->settings);
 }
 
-static int apply_remove(struct subject *at, struct sfs_error *err)
+static int check_settings_version(const struct matter *at, uint64_t version)
 {
-    (void)err;
-    at->writable->shuffles_removed++;
-    if (at->shuffle->sync)
-        at->writable->last_removal = at->state->sequence;
-    sfs_state_remove_shuffle(at->writable, SFS_TAKE(at->shuffle));
+    return version == at->shuffle->settings.version
+               ? 0
+               : SFS_REFUSE(at->refusal, SETTINGS_CHANGED, "the settings changed meanwhile");
+}
+
+static int decide_configure(const struct matter *at, const Sfs__Configure *configure)
+{
+    if (at->shuffle->progress.settings_fixed)
+        return SFS_REFUSE(at->refusal, BUSY, "the settings are fixed, since a map has been opened");
+    SFS_TRY(check_settings_version(at, configure->replaces_version));
+    return set_settings(at, at->shuffle->id, configure->settings);
+}
+
+static int fix_settings(const struct matter *at, uint64_t version)
+{
+    SFS_TRY(check_settings_version(at, version));
+    Sfs__Progress progress = at->shuffle->progress;
+    progress.settings_fixed = true;
+    if (!at->shuffle->progress.settings_fixed)
+        sfs_effect_progress(at->effects, at->shuffle->id, progress);
     return 0;
 }
 
-static struct sfs_map_state *find_by_attempt(const struct subject *at)
+static void make_durable(const struct matter *at)
 {
-    struct sfs_map_state *map = at->shuffle->maps;
-    while (map && (!map->attempt || map->attempt != at->command->token))
-        map = map->hh.next;
-    return map;
+    at->decision->must_be_durable = at->shuffle->settings.sync;
 }
 
-static int judge_damaged(const struct subject *at, struct sfs_error *err)
+static int decide_seal(const struct matter *at)
 {
-    (void)err;
-    const struct sfs_map_state *map = find_by_attempt(at);
-    return map && !map->damaged;
-}
-
-static int apply_damaged(struct subject *at, struct sfs_error *err)
-{
-    (void)err;
-    at->map = find_by_attempt(at);
-    at->map->damaged = true;
-    note_error(at, at->map, sfs_slice_of("its files are missing or damaged"));
+    const struct sfs_shuffle_state *shuffle = at->shuffle;
+    if (shuffle->progress.sealed)
+        return 0;
+    for (const struct sfs_open_attempt *each = shuffle->attempts; each; each = each->next)
+        if (!sfs_map_table_find(&shuffle->maps, each->map, &(struct sfs_map){0}))
+            return SFS_REFUSE(at->refusal, BUSY, "map '%s' is still being written", each->map);
+    if (shuffle->failures)
+        return SFS_REFUSE(at->refusal, BUSY, "map '%s' failed (%s); write it again or remove it",
+                          shuffle->failures->map, shuffle->failures->text);
+    if (shuffle->maps.count < shuffle->settings.maps_expected)
+        return SFS_REFUSE(at->refusal, BUSY, "only %zu of %" PRIu32 " maps have committed",
+                          shuffle->maps.count, shuffle->settings.maps_expected);
+    Sfs__Progress progress = shuffle->progress;
+    progress.sealed = true;
+    sfs_effect_progress(at->effects, shuffle->id, progress);
+    make_durable(at);
     return 0;
 }
 
-static int judge_recount(const struct subject *at, struct sfs_error *err)
+static void reopen(const struct matter *at)
 {
-    SFS_TRY(check_sizes(at, err));
-    return !at->shuffle->totals_version && at->shuffle->stamp == at->command->number;
+    Sfs__Progress progress = at->shuffle->progress;
+    progress.sealed = false;
+    progress.generation++;
+    sfs_effect_progress(at->effects, at->shuffle->id, progress);
+    make_durable(at);
 }
 
-static int apply_recount(struct subject *at, struct sfs_error *err)
+static int decide_unseal(const struct matter *at)
+{
+    if (at->shuffle->progress.sealed)
+        reopen(at);
+    return 0;
+}
+
+void sfs_decide_removal(const struct sfs_shuffle_state *shuffle, struct sfs_decision *decision)
+{
+    sfs_effect_removed(&decision->logged, decision->shuffle = shuffle->id);
+    decision->must_be_durable = shuffle->settings.sync;
+}
+
+static int decide_remove(const struct matter *at, const Sfs__Remove *remove)
+{
+    if (remove->only_if_empty && at->shuffle->maps.count > 0)
+        return SFS_REFUSE(at->refusal, NOT_EMPTY, "the shuffle still has maps");
+    sfs_decide_removal(at->shuffle, at->decision);
+    return 0;
+}
+
+/* Maps */
+
+static int check_room(const struct matter *at, const char *map)
+{
+    if (sfs_state_is_complete(at->shuffle))
+        return SFS_REFUSE(at->refusal, COMPLETE,
+                          "the shuffle is complete, so it takes no new map '%s'", map);
+    if (at->shuffle->maps.count >= SFS_MAX_MAPS)
+        return SFS_REFUSE(at->refusal, TOO_MANY_MAPS, "a shuffle has at most %d maps",
+                          SFS_MAX_MAPS);
+    return 0;
+}
+
+static int refuse_closed(const struct matter *at)
+{
+    return SFS_REFUSE(at->refusal, NOT_OPEN,
+                      "the attempt was removed, or its node was silent too long");
+}
+
+static int decide_begin(const struct matter *at, const Sfs__Begin *begin)
+{
+    SFS_TRY(check_map_name(at, begin->map));
+    SFS_TRY(fix_settings(at, begin->settings_version));
+    if (!begin->attempt)
+        return SFS_REFUSE(at->refusal, INVALID, "an attempt needs an id");
+    struct sfs_map map;
+    bool committed = sfs_state_map(at->state, at->shuffle, begin->map, &map);
+    const struct sfs_open_attempt *open = sfs_state_attempt(at->state, begin->attempt);
+    if ((open && strcmp(open->map, begin->map) == 0) ||
+        (committed && sfs_map_has_attempt(&map, begin->attempt)))
+        return 0;
+    /* A draft that was refused under one name may be given another. */
+    if (open)
+        sfs_effect_attempt_ended(at->effects, open);
+    if (sfs_state_count_attempts(at->shuffle, begin->map) >= MOST_OPEN_ATTEMPTS)
+        return SFS_REFUSE(at->refusal, BUSY, "map '%s' has too many open attempts", begin->map);
+    if (!committed)
+        SFS_TRY(check_room(at, begin->map) ?: check_memory(at, 0));
+    else if (!begin->even_if_committed && !sfs_map_is_lost(&map))
+        return SFS_REFUSE(at->refusal, EXISTS,
+                          "map '%s' has committed; remove it to write it again", begin->map);
+    at->decision->makes_more = true;
+    sfs_effect_attempt(at->effects, at->shuffle->id,
+                       (Sfs__Attempt){SFS_IS(attempt), .id = begin->attempt,
+                                      .node = at->request->node, .map = begin->map,
+                                      .may_commit = begin->commits_on_close,
+                                      .restates_closing = begin->commits_on_close});
+    return 0;
+}
+
+static int decide_closing(const struct matter *at, const Sfs__Closing *closing)
+{
+    const struct sfs_open_attempt *attempt = find_own_attempt(at, closing->attempt);
+    if (!attempt)
+        return refuse_closed(at);
+    note_closing(at, attempt, closing);
+    return 0;
+}
+
+static void add_spills(const struct matter *at, uint64_t spills)
+{
+    Sfs__Progress progress = at->shuffle->progress;
+    progress.spills += spills;
+    if (spills > 0)
+        sfs_effect_progress(at->effects, at->shuffle->id, progress);
+}
+
+static void add_to_totals(const struct matter *at, const Sfs__Commit *commit)
+{
+    const struct sfs_shuffle_state *shuffle = at->shuffle;
+    size_t added =
+        shuffle->totals.running.sums ? 0 : shuffle->settings.partitions * sizeof(struct sfs_sum);
+    /* Without room they are let go, and nodes count them when they need them. */
+    if (commit->sizes.len > 0 && sfs_state_has_totals(shuffle) &&
+        (added == 0 || at->state->tally_bytes + added <= at->occasion.memory_limit / 2))
+        sfs_effect_totals(&at->decision->unlogged, SFS__EFFECT__KIND_TOTALS_ADDED, shuffle->id,
+                          sfs_slice_of_field(commit->sizes),
+                          shuffle->stamp + sfs_mix(commit->attempt));
+}
+
+static void add_map(const struct matter *at, const Sfs__Commit *commit, uint64_t bytes)
+{
+    const struct sfs_shuffle_state *shuffle = at->shuffle;
+    struct sfs_map map = {.name = commit->map,
+                          .content = commit->attempt,
+                          .digest = {commit->digest->lane0, commit->digest->lane1},
+                          .bytes = bytes,
+                          .committed_ns = at->occasion.time_ns,
+                          .has_header = commit->header->fingerprint != 0,
+                          .absent_keys = bytes > 0 ? commit->absent_keys : 0,
+                          .copy_count = 1,
+                          .copies = {{at->request->node, commit->attempt}}};
+    if (map.has_header && shuffle->with_header == 0)
+        sfs_effect_header(at->effects, shuffle->id, *commit->header);
+    sfs_effect_map(at->effects, shuffle->id, &map);
+    if (commit->warnings[0] && HASH_COUNT(shuffle->warnings) < MOST_WARNED_MAPS)
+        sfs_effect_note(at->effects, SFS__EFFECT__KIND_WARNINGS, shuffle->id, map.name,
+                        commit->warnings, map.committed_ns);
+    add_to_totals(at, commit);
+}
+
+static int check_same_records(const struct matter *at, const struct sfs_map *map,
+                              const Sfs__Digest *digest)
+{
+    if (map->digest[0] == digest->lane0 && map->digest[1] == digest->lane1)
+        return 0;
+    return SFS_REFUSE(at->refusal, EXISTS,
+                      "map '%s' has committed with other records, or in another order%s; to "
+                      "replace it, first `rm map/%s`",
+                      map->name,
+                      sfs_map_is_lost(map) ? ", and readers may have seen those before it was lost"
+                                           : "",
+                      map->name);
+}
+
+static int check_commit(const struct matter *at, const Sfs__Commit *commit, uint64_t *bytes)
+{
+    SFS_TRY(check_map_name(at, commit->map));
+    SFS_TRY(check_note(at, commit->warnings));
+    if (!commit->digest || !commit->header)
+        return SFS_REFUSE(at->refusal, MALFORMED, "a commit needs a digest and a header");
+    if (sfs_sizes_check(sfs_slice_of_field(commit->sizes), at->shuffle->settings.partitions, bytes,
+                        &at->refusal->error) < 0)
+        return sfs_refuse_as(at->refusal, SFS__REFUSAL_KIND__MALFORMED);
+    return 0;
+}
+
+static int decide_commit(const struct matter *at, const Sfs__Commit *commit)
 {
     uint64_t bytes;
-    free(SFS_TAKE(at->shuffle->totals));
-    SFS_TRY(sfs_totals_add(at->shuffle, at->command->data, &bytes, err));
-    at->shuffle->totals_version = at->state->sequence;
+    SFS_TRY(check_commit(at, commit, &bytes));
+    struct sfs_map map;
+    bool committed = sfs_state_map(at->state, at->shuffle, commit->map, &map);
+    if (committed)
+        SFS_TRY(check_same_records(at, &map, commit->digest));
+    if (sfs_check_header_fits(&at->shuffle->header, commit->header->fingerprint,
+                              &at->refusal->error) < 0)
+        return sfs_refuse_as(at->refusal, SFS__REFUSAL_KIND__INVALID);
+    const struct sfs_open_attempt *attempt = find_own_attempt(at, commit->attempt);
+    if (!attempt || strcmp(attempt->map, commit->map) != 0) {
+        /* It succeeds only if it is a repeat, or its twin can be read. */
+        bool stands =
+            committed && (sfs_map_has_attempt(&map, commit->attempt) || !sfs_map_is_lost(&map));
+        return stands ? 0 : refuse_closed(at);
+    }
+    if (!committed) {
+        SFS_TRY(check_room(at, commit->map));
+        add_map(at, commit, bytes);
+    } else if (sfs_map_is_lost(&map)) {
+        map.copy_count = 1;
+        map.copies[0] = (struct sfs_copy){at->request->node, commit->attempt};
+        sfs_effect_map(at->effects, at->shuffle->id, &map);
+    }
+    withdraw_errors(at, commit->map);
+    add_spills(at, commit->spills);
+    sfs_effect_attempt_ended(at->effects, attempt);
+    at->decision->makes_more = true;
+    make_durable(at);
     return 0;
 }
 
-static int judge_silent(const struct subject *at, struct sfs_error *err)
+static int decide_end(const struct matter *at, const Sfs__End *end)
 {
-    (void)err;
-    const struct sfs_member *member = sfs_members_find(&at->state->members, at->command->node);
-    return member && !member->silent;
+    SFS_TRY(check_note(at, end->failure));
+    const struct sfs_open_attempt *attempt = find_own_attempt(at, end->attempt);
+    if (attempt) {
+        add_spills(at, end->spills);
+        end_attempt(at->effects, attempt, end->failure, at->occasion.time_ns);
+    }
+    return 0;
 }
 
-static int fail_attempts_of(struct subject *at, const struct sfs_member *member,
-                            struct sfs_error *err)
+static int decide_fail_map(const struct matter *at, const Sfs__FailMap *fail)
 {
-    struct sfs_error reason;
-    sfs_error_set(&reason, EIO, "its node %s fell silent before it committed", member->address);
-    for (struct sfs_map_state *map = at->shuffle->maps; map; map = map->hh.next)
-        for (size_t i = map->open_count; i-- > 0;) {
-            if (map->open[i].node != member->id)
+    SFS_TRY(check_map_name(at, fail->map));
+    SFS_TRY(check_note(at, fail->failure));
+    if (!sfs_map_table_find(&at->shuffle->maps, fail->map, &(struct sfs_map){0}))
+        SFS_TRY(check_room(at, fail->map) ?: check_memory(at, 0));
+    at->decision->makes_more = false;
+    note_failure(at->effects, at->shuffle, fail->map, fail->failure, at->occasion.time_ns);
+    return 0;
+}
+
+static int decide_remove_map(const struct matter *at, const char *name)
+{
+    const struct sfs_shuffle_state *shuffle = at->shuffle;
+    SFS_TRY(check_map_name(at, name));
+    struct sfs_map map;
+    bool committed = sfs_map_table_find(&shuffle->maps, name, &map);
+    if (!committed && !sfs_note_find(shuffle->failures, name) &&
+        sfs_state_count_attempts(shuffle, name) == 0)
+        return SFS_REFUSE(at->refusal, NO_MAP, "there is no map '%s'", name);
+    if (committed) {
+        sfs_effect_map_removed(at->effects, shuffle->id, name);
+        reopen(at);
+        if (map.has_header && shuffle->with_header == 1)
+            sfs_effect_header(at->effects, shuffle->id, (Sfs__Header){SFS_IS(header)});
+    }
+    for (const struct sfs_open_attempt *each = shuffle->attempts; each; each = each->next)
+        if (strcmp(each->map, name) == 0)
+            sfs_effect_attempt_ended(at->effects, each);
+    withdraw_errors(at, name);
+    withdraw_note(at->effects, SFS__EFFECT__KIND_WARNINGS, shuffle->id, shuffle->warnings, name);
+    make_durable(at);
+    return 0;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+/* One pass over the maps serves the whole list. */
+static void set_health(const struct matter *at, const uint64_t *attempts, size_t count,
+                       enum sfs_health health)
+{
+    uint64_t *sorted =
+        count ? sfs_region_copy(&at->effects->region, attempts, count * sizeof *sorted) : NULL;
+    if (!sorted)
+        return;
+    qsort(sorted, count, sizeof *sorted, by_value);
+    const char *damaged = NULL;
+    struct sfs_name_cursor cursor = {&at->shuffle->maps};
+    for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
+        for (struct sfs_copy *copy = map.copies; copy < map.copies + map.copy_count; copy++) {
+            if (copy->node != at->request->node || copy->health == health ||
+                !bsearch(&copy->attempt, sorted, count, sizeof *sorted, by_value))
                 continue;
-            SFS_TRY(end_attempt(at, map, &map->open[i], sfs_slice_of(reason.message), err));
-            sfs_shuffle_touch_map(at->shuffle, map, at->state->sequence);
-            at->shuffle->version = at->state->sequence;
+            copy->health = health;
+            sfs_effect_map(at->effects, at->shuffle->id, &map);
+            if (health == SFS_DAMAGED)
+                damaged = map.name;
+            else
+                withdraw_errors(at, map.name);
         }
+    if (damaged)
+        note_error(at->effects, at->shuffle, damaged, "its files are missing or damaged",
+                   at->occasion.time_ns);
+}
+
+static int decide_report(const struct matter *at, const Sfs__ReportCopies *report)
+{
+    set_health(at, report->sound, report->n_sound, SFS_SOUND);
+    set_health(at, report->damaged, report->n_damaged, SFS_DAMAGED);
     return 0;
 }
 
-static int apply_silent(struct subject *at, struct sfs_error *err)
+static int decide_recount(const struct matter *at, const Sfs__Totals *totals)
 {
-    struct sfs_member *member = sfs_members_find(&at->state->members, at->command->node);
-    touch_member(at, member, true);
-    for (at->shuffle = at->state->shuffles; at->shuffle; at->shuffle = at->shuffle->hh.next)
-        SFS_TRY(fail_attempts_of(at, member, err));
+    const struct sfs_shuffle_state *shuffle = at->shuffle;
+    struct sfs_slice sizes = sfs_slice_of_field(totals->sizes);
+    if (sfs_sizes_check(sizes, shuffle->settings.partitions, &(uint64_t){0}, &at->refusal->error) <
+        0)
+        return sfs_refuse_as(at->refusal, SFS__REFUSAL_KIND__MALFORMED);
+    at->decision->makes_more = true;
+    if (!sfs_state_has_totals(shuffle) && totals->stamp == shuffle->stamp &&
+        at->state->tally_bytes + sizes.length <= at->occasion.memory_limit / 2)
+        sfs_effect_totals(at->effects, SFS__EFFECT__KIND_TOTALS, shuffle->id, sizes, totals->stamp);
     return 0;
 }
 
-static int apply_run(struct subject *at, struct sfs_error *err)
+static int decide_about_shuffle(const struct matter *at)
 {
-    return sfs_state_add_run(at->writable,
-                             (struct sfs_run){at->command->token, at->state->sequence}, err);
+    const Sfs__Request *request = at->request;
+    switch (request->operation_case) {
+    case SFS__REQUEST__OPERATION_CONFIGURE:
+        return decide_configure(at, request->configure);
+    case SFS__REQUEST__OPERATION_FIX_SETTINGS:
+        return fix_settings(at, request->fix_settings->settings_version);
+    case SFS__REQUEST__OPERATION_SEAL:
+        return decide_seal(at);
+    case SFS__REQUEST__OPERATION_UNSEAL:
+        return decide_unseal(at);
+    case SFS__REQUEST__OPERATION_REMOVE:
+        return decide_remove(at, request->remove);
+    case SFS__REQUEST__OPERATION_BEGIN:
+        return decide_begin(at, request->begin);
+    case SFS__REQUEST__OPERATION_CLOSING:
+        return decide_closing(at, request->closing);
+    case SFS__REQUEST__OPERATION_COMMIT:
+        return decide_commit(at, request->commit);
+    case SFS__REQUEST__OPERATION_END:
+        return decide_end(at, request->end);
+    case SFS__REQUEST__OPERATION_FAIL_MAP:
+        return decide_fail_map(at, request->fail_map);
+    case SFS__REQUEST__OPERATION_REMOVE_MAP:
+        return decide_remove_map(at, request->remove_map->map);
+    case SFS__REQUEST__OPERATION_REPORT_COPIES:
+        return decide_report(at, request->report_copies);
+    case SFS__REQUEST__OPERATION_RECOUNT:
+        return decide_recount(at, request->recount);
+    default:
+        return 0; /* it only asks */
+    }
 }
 
-static const struct rule rules[SFS_OPERATIONS] = {
-    [SFS_OP_LOOK] = {.about = ABOUT_SHUFFLE},
-    [SFS_OP_LIST] = {.about = ABOUT_NOTHING},
-    [SFS_OP_HEARTBEAT] = {judge_heartbeat, apply_heartbeat, ABOUT_NOTHING},
-    [SFS_OP_CREATE] = {judge_create, apply_create, ABOUT_NOTHING, true},
-    [SFS_OP_CONFIGURE] = {judge_configure, apply_configure, ABOUT_SHUFFLE, true},
-    [SFS_OP_START] = {judge_start, apply_start, ABOUT_SHUFFLE},
-    [SFS_OP_BEGIN] = {judge_begin, apply_begin, ABOUT_MAP},
-    [SFS_OP_CLOSING] = {judge_closing, apply_closing, ABOUT_MAP},
-    [SFS_OP_COMMIT] = {judge_commit, apply_commit, ABOUT_MAP, true},
-    [SFS_OP_END] = {judge_end, apply_end, ABOUT_MAP},
-    [SFS_OP_REMOVE_MAP] = {judge_remove_map, apply_remove_map, ABOUT_MAP, true},
-    [SFS_OP_SEAL] = {judge_seal, apply_sealing, ABOUT_SHUFFLE, true},
-    [SFS_OP_UNSEAL] = {judge_unseal, apply_sealing, ABOUT_SHUFFLE, true},
-    [SFS_OP_REMOVE] = {judge_remove, apply_remove, ABOUT_SHUFFLE},
-    [SFS_OP_DAMAGED] = {judge_damaged, apply_damaged, ABOUT_SHUFFLE},
-    [SFS_OP_RECOUNT] = {judge_recount, apply_recount, ABOUT_SHUFFLE},
-    [SFS_OP_SILENT] = {judge_silent, apply_silent, ABOUT_NOTHING},
-    [SFS_OP_RUN] = {NULL, apply_run, ABOUT_NOTHING},
-};
-
-static struct subject find_subject(const struct sfs_state *state, const struct sfs_command *command)
+static int decide(struct matter *at)
 {
-    const struct rule *rule = &rules[command->operation];
-    struct subject at = {.command = command, .state = state};
-    if (rule->about != ABOUT_NOTHING || command->operation == SFS_OP_CREATE)
-        at.shuffle = sfs_state_find(state, command);
-    if (rule->about == ABOUT_MAP && at.shuffle)
-        at.map = sfs_shuffle_find_map(at.shuffle, command->name);
-    return at;
+    const Sfs__Request *request = at->request;
+    switch (request->operation_case) {
+    case SFS__REQUEST__OPERATION__NOT_SET:
+        return SFS_REFUSE(at->refusal, MALFORMED,
+                          "the tracker does not know this request; upgrade it first");
+    case SFS__REQUEST__OPERATION_HEARTBEAT:
+        return decide_heartbeat(at, request->heartbeat);
+    case SFS__REQUEST__OPERATION_LEAVE:
+        return decide_leave(at);
+    case SFS__REQUEST__OPERATION_LIST_SHUFFLES:
+    case SFS__REQUEST__OPERATION_LIST_ASSIGNED:
+        return 0;
+    default:
+        break;
+    }
+    at->shuffle = sfs_state_subject(at->state, request);
+    if (request->operation_case == SFS__REQUEST__OPERATION_CREATE)
+        return decide_create(at, request->create);
+    if (!at->shuffle)
+        return SFS_REFUSE(at->refusal, NO_SHUFFLE,
+                          request->shuffle ? "the shuffle has been removed"
+                                           : "there is no such shuffle");
+    at->decision->shuffle = at->shuffle->id;
+    return decide_about_shuffle(at);
 }
 
-int sfs_state_judge(const struct sfs_state *state, const struct sfs_command *command,
-                    struct sfs_error *err)
+int sfs_decide(const struct sfs_state *state, const Sfs__Request *request,
+               struct sfs_occasion occasion, struct sfs_decision *decision,
+               struct sfs_refusal *refusal)
 {
-    const struct rule *rule = &rules[command->operation];
-    struct subject at = find_subject(state, command);
-    if (rule->about != ABOUT_NOTHING && !at.shuffle)
-        return SFS_FAIL(err, ENOENT,
-                        command->shuffle ? "the shuffle has been removed"
-                                         : "there is no such shuffle");
-    if (rule->about == ABOUT_MAP)
-        SFS_TRY(sfs_check_map_name(command->name, err));
-    return rule->judge ? rule->judge(&at, err) : rule->apply != NULL;
-}
-
-int sfs_state_apply(struct sfs_state *state, const struct sfs_command *command,
-                    struct sfs_error *err)
-{
-    const struct rule *rule = &rules[command->operation];
-    struct subject at = find_subject(state, command);
-    at.writable = state;
-    state->sequence++;
-    int result = rule->apply(&at, err);
-    if (!at.shuffle)
-        return result;
-    at.shuffle->version = state->sequence;
-    if (at.map)
-        sfs_shuffle_touch_map(at.shuffle, at.map, state->sequence);
-    if (rule->durable && at.shuffle->sync)
-        at.shuffle->must_be_durable = state->sequence;
-    if (at.shuffle->removed_since_purge > at.shuffle->committed + SPARE_TOMBSTONES)
-        sfs_shuffle_purge_tombstones(at.shuffle);
-    return result;
+    if (request->id && sfs_state_has_done(state, request->id))
+        return 0;
+    struct sfs_effects *effects = &decision->logged;
+    SFS_TRY(decide(&(struct matter){state, request, NULL, occasion, decision, effects, refusal}));
+    if (request->id && effects->change.n_effects > 0)
+        SFS_PUSH(&effects->region, effects->change.requests, effects->change.n_requests,
+                 request->id);
+    return 0;
 }

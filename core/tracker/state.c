@@ -1,145 +1,114 @@
 #include "tracker/state.h"
 
-int sfs_state_add_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuffle,
-                          struct sfs_error *err)
+struct sfs_member_state *sfs_state_member(const struct sfs_state *state, uint64_t id)
 {
-    HASH_ADD(hh, state->shuffles, id, sizeof shuffle->id, shuffle);
-    if (!SFS_HASH_ADDED(shuffle))
-        return SFS_FAIL_MEMORY(err);
-    HASH_ADD_KEYPTR(by_name, state->by_name, shuffle->name, strlen(shuffle->name), shuffle);
-    if (shuffle->by_name.tbl)
-        return 0;
-    HASH_DELETE(hh, state->shuffles, shuffle);
-    return SFS_FAIL_MEMORY(err);
+    struct sfs_member_state *member;
+    HASH_FIND(hh, state->members, &id, sizeof id, member);
+    return member;
 }
 
-void sfs_state_remove_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuffle)
-{
-    HASH_DELETE(hh, state->shuffles, shuffle);
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a shuffle is in both tables
-    HASH_DELETE(by_name, state->by_name, shuffle);
-    sfs_shuffle_clear(shuffle);
-    free(shuffle);
-}
-
-int sfs_state_add_run(struct sfs_state *state, struct sfs_run run, struct sfs_error *err)
-{
-    SFS_TRY(SFS_GROW(state->runs, state->run_capacity, state->run_count, err));
-    state->runs[state->run_count++] = run;
-    return 0;
-}
-
-void sfs_state_clear(struct sfs_state *state)
-{
-    while (state->shuffles)
-        sfs_state_remove_shuffle(state, state->shuffles);
-    sfs_members_clear(&state->members);
-    free(state->runs);
-    *state = (struct sfs_state){0};
-}
-
-struct sfs_shuffle_state *sfs_state_find(const struct sfs_state *state,
-                                         const struct sfs_command *command)
+struct sfs_shuffle_state *sfs_state_shuffle(const struct sfs_state *state, uint64_t id)
 {
     struct sfs_shuffle_state *shuffle;
-    if (command->operation == SFS_OP_CREATE ||
-        (command->operation == SFS_OP_LOOK && !command->shuffle))
-        HASH_FIND(by_name, state->by_name, command->name, strlen(command->name), shuffle);
-    else
-        HASH_FIND(hh, state->shuffles, &command->shuffle, sizeof command->shuffle, shuffle);
+    HASH_FIND(hh, state->shuffles, &id, sizeof id, shuffle);
     return shuffle;
 }
 
-bool sfs_state_has_seen(const struct sfs_state *state, struct sfs_moment moment)
+struct sfs_shuffle_state *sfs_state_shuffle_named(const struct sfs_state *state, const char *name)
 {
-    if (moment.run == 0)
+    struct sfs_shuffle_state *shuffle;
+    HASH_FIND(by_name, state->by_name, name, strlen(name), shuffle);
+    return shuffle;
+}
+
+struct sfs_open_attempt *sfs_state_attempt(const struct sfs_state *state, uint64_t id)
+{
+    struct sfs_open_attempt *attempt;
+    HASH_FIND(hh, state->attempts, &id, sizeof id, attempt);
+    return attempt;
+}
+
+struct sfs_shuffle_state *sfs_state_subject(const struct sfs_state *state,
+                                            const Sfs__Request *request)
+{
+    const char *name = sfs_request_shuffle_name(request);
+    return name ? sfs_state_shuffle_named(state, name) : sfs_state_shuffle(state, request->shuffle);
+}
+
+bool sfs_state_has_done(const struct sfs_state *state, uint64_t request)
+{
+    for (size_t i = MIN(state->request_count, (size_t)SFS_REMEMBERED_REQUESTS); i-- > 0;)
+        if (state->requests[i] == request)
+            return true;
+    return false;
+}
+
+bool sfs_state_has_seen(const struct sfs_state *state, const Sfs__Moment *moment)
+{
+    if (!moment || moment->run == 0)
         return true;
-    if (moment.run > state->run_count || state->runs[moment.run - 1].id != moment.run_id)
+    if (moment->run > state->run_count || state->runs[moment->run - 1].id != moment->run_id)
         return false;
-    return moment.run == state->run_count
-               ? moment.sequence <= state->sequence
-               : moment.sequence < state->runs[moment.run].first_sequence;
+    return moment->run == state->run_count
+               ? moment->sequence <= state->sequence
+               : moment->sequence < state->runs[moment->run].first_sequence;
 }
 
-int sfs_totals_add(struct sfs_shuffle_state *shuffle, struct sfs_slice encoded, uint64_t *bytes,
-                   struct sfs_error *err)
+void sfs_state_locate(const struct sfs_state *state, struct sfs_map *map)
 {
-    SFS_AUTO_SIZES struct sfs_sizes sizes = {0};
-    SFS_TRY(sfs_sizes_decode(encoded, shuffle->partitions, &sizes, err));
-    *bytes = sfs_sizes_bytes(&sizes, 0, UINT32_MAX);
-    if (sizes.count == 0)
-        return 0;
-    if (!shuffle->totals &&
-        !(shuffle->totals = sfs_calloc(shuffle->partitions, sizeof *shuffle->totals, err)))
-        return -1;
-    sfs_sizes_sum_into(&sizes, shuffle->totals);
-    return 0;
-}
-
-void sfs_totals_encode(const struct sfs_shuffle_state *shuffle, struct sfs_buffer *out)
-{
-    sfs_sums_encode(shuffle->totals, shuffle->totals ? shuffle->partitions : 0, out);
-}
-
-static void put_part(struct sfs_buffer *out, struct sfs_buffer *part)
-{
-    sfs_put_bytes(out, sfs_buffer_slice(part));
-    out->failed |= part->failed;
-    part->length = 0;
-}
-
-void sfs_state_encode(const struct sfs_state *state, struct sfs_buffer *out)
-{
-    SFS_AUTO_BUFFER struct sfs_buffer part = {0};
-    sfs_put_number(out, state->sequence);
-    sfs_put_number(out, state->run_count);
-    for (size_t i = 0; i < state->run_count; i++) {
-        sfs_put_number(out, state->runs[i].id);
-        sfs_put_number(out, state->runs[i].first_sequence);
-    }
-    sfs_members_encode(&state->members, 0, &part);
-    put_part(out, &part);
-    for (const struct sfs_shuffle_state *shuffle = state->shuffles; shuffle;
-         shuffle = shuffle->hh.next) {
-        sfs_shuffle_encode(shuffle, 0, &part);
-        put_part(out, &part);
-        sfs_put_number(out, shuffle->totals_version);
-        sfs_totals_encode(shuffle, &part);
-        put_part(out, &part);
+    for (struct sfs_copy *copy = map->copies; copy < map->copies + map->copy_count; copy++) {
+        const struct sfs_member_state *member = sfs_state_member(state, copy->node);
+        if (copy->health == SFS_SOUND && (!member || member->presence != SFS__PRESENCE__ALIVE))
+            copy->health = SFS_UNREACHABLE;
     }
 }
 
-static int decode_shuffle(struct sfs_cursor *in, struct sfs_state *state,
-                          struct sfs_shuffle_state *shuffle, struct sfs_error *err)
+bool sfs_state_map(const struct sfs_state *state, const struct sfs_shuffle_state *shuffle,
+                   const char *name, struct sfs_map *map)
 {
-    uint64_t bytes;
-    SFS_TRY(sfs_shuffle_merge(shuffle, sfs_get_bytes(in), true, err));
-    shuffle->totals_version = sfs_get_number(in);
-    SFS_TRY(sfs_totals_add(shuffle, sfs_get_bytes(in), &bytes, err));
-    in->failed |= shuffle->version == 0;
-    SFS_TRY(sfs_cursor_check(in, "snapshot", err));
-    return sfs_state_add_shuffle(state, shuffle, err);
+    if (!sfs_map_table_find(&shuffle->maps, name, map))
+        return false;
+    sfs_state_locate(state, map);
+    return true;
 }
 
-int sfs_state_decode(struct sfs_slice snapshot, struct sfs_state *state, struct sfs_error *err)
+size_t sfs_state_count_attempts(const struct sfs_shuffle_state *shuffle, const char *map)
 {
-    struct sfs_cursor in = {snapshot};
-    state->sequence = sfs_get_number(&in);
-    for (size_t count = sfs_get_count(&in); count > 0; count--) {
-        struct sfs_run run = {.id = sfs_get_number(&in)};
-        run.first_sequence = sfs_get_number(&in);
-        SFS_TRY(sfs_state_add_run(state, run, err));
-    }
-    SFS_TRY(sfs_members_merge(&state->members, sfs_get_bytes(&in), err));
-    while (in.rest.length > 0) {
-        struct sfs_shuffle_state *shuffle = sfs_calloc(1, sizeof *shuffle, err);
-        if (!shuffle)
-            return -1;
-        if (decode_shuffle(&in, state, shuffle, err) < 0) {
-            sfs_shuffle_clear(shuffle);
-            free(shuffle);
-            return -1;
-        }
-    }
-    return sfs_cursor_check(&in, "snapshot", err);
+    size_t count = 0;
+    for (const struct sfs_open_attempt *each = shuffle->attempts; each; each = each->next)
+        count += strcmp(each->map, map) == 0;
+    return count;
+}
+
+struct sfs_holder *sfs_state_holder(const struct sfs_shuffle_state *shuffle, uint64_t node)
+{
+    for (size_t i = 0; i < shuffle->holder_count; i++)
+        if (shuffle->holders[i].node == node)
+            return &shuffle->holders[i];
+    return NULL;
+}
+
+struct sfs_note *sfs_note_find(struct sfs_note *notes, const char *map)
+{
+    struct sfs_note *note;
+    HASH_FIND_STR(notes, map, note);
+    return note;
+}
+
+const struct sfs_note *sfs_state_last_error(const struct sfs_shuffle_state *shuffle)
+{
+    if (shuffle->last_error || !shuffle->failures)
+        return shuffle->last_error;
+    /* A note that is replaced goes to the end of its table. */
+    const UT_hash_table *table = shuffle->failures->hh.tbl;
+    return ELMT_FROM_HH(table, table->tail);
+}
+
+bool sfs_state_encode_totals(const struct sfs_shuffle_state *shuffle, struct sfs_buffer *out)
+{
+    if (!sfs_state_has_totals(shuffle))
+        return false;
+    sfs_buffer_add(out, sfs_buffer_slice(&shuffle->totals.logged));
+    sfs_tally_encode(&shuffle->totals.running, out);
+    return true;
 }

@@ -6,82 +6,8 @@
 #include "net/routes.h"
 #include "store/holdings.h"
 #include "store/output.h"
-#include "tracker/state.h"
 
 enum { NODE = 1, SHUFFLE = 2, ATTEMPT = 3, BLOCKS = 2, FRAMES_PER_BLOCK = 3, FRAME_LENGTH = 40 };
-
-/* What a node that asked about the first shuffle after every command would know. */
-static void follow(const struct sfs_shuffle_state *shuffle, struct sfs_shuffle_state *mirror)
-{
-    struct sfs_error err;
-    if (shuffle->id != mirror->id)
-        sfs_shuffle_clear(mirror);
-    SFS_AUTO_BUFFER struct sfs_buffer changes = {0};
-    sfs_shuffle_encode(shuffle, mirror->version, &changes);
-    REQUIRE(sfs_shuffle_merge(mirror, sfs_buffer_slice(&changes), false, &err) == 0);
-
-    SFS_AUTO_BUFFER struct sfs_buffer original = {0};
-    SFS_AUTO_BUFFER struct sfs_buffer copy = {0};
-    sfs_shuffle_encode(shuffle, 0, &original);
-    sfs_shuffle_encode(mirror, 0, &copy);
-    REQUIRE(same_bytes(&original, &copy));
-
-    uint64_t committed = 0;
-    for (const struct sfs_map_state *map = shuffle->maps; map; map = map->hh.next)
-        committed += map->attempt != 0;
-    REQUIRE(committed == shuffle->committed);
-}
-
-static void tracker_requests(struct sfs_slice input)
-{
-    struct sfs_error err;
-    SFS_AUTO(sfs_state_clear) struct sfs_state state = {0};
-    SFS_AUTO(sfs_shuffle_clear) struct sfs_shuffle_state mirror = {0};
-    for (struct sfs_cursor in = {input}; in.rest.length > 0;) {
-        struct sfs_request request;
-        if (sfs_request_decode(sfs_get_bytes(&in), &request, &err) < 0)
-            continue;
-        (void)sfs_state_has_seen(&state, request.seen);
-        if (sfs_state_judge(&state, &request.command, &err) <= 0)
-            continue;
-        if (request.command.operation == SFS_OP_CREATE)
-            request.command.shuffle = state.sequence + 1; /* the tracker picks a fresh id */
-        REQUIRE(sfs_state_apply(&state, &request.command, &err) == 0);
-        if (state.shuffles)
-            follow(state.shuffles, &mirror);
-    }
-
-    /* No request may leave a state that the tracker cannot start from. */
-    SFS_AUTO(sfs_state_clear) struct sfs_state restarted = {0};
-    SFS_AUTO_BUFFER struct sfs_buffer snapshot = {0};
-    SFS_AUTO_BUFFER struct sfs_buffer again = {0};
-    sfs_state_encode(&state, &snapshot);
-    REQUIRE(sfs_state_decode(sfs_buffer_slice(&snapshot), &restarted, &err) == 0);
-    sfs_state_encode(&restarted, &again);
-    REQUIRE(same_bytes(&snapshot, &again));
-}
-
-static void tracker_replies(struct sfs_slice input)
-{
-    struct sfs_error err;
-    SFS_AUTO(sfs_members_clear) struct sfs_members members = {0};
-    SFS_AUTO(sfs_shuffle_clear) struct sfs_shuffle_state mirror = {0};
-    for (struct sfs_cursor in = {input}; in.rest.length > 0;) {
-        struct sfs_reply reply;
-        if (sfs_reply_decode(sfs_get_bytes(&in), &reply, &err) < 0)
-            continue;
-        (void)sfs_members_merge(&members, reply.members, &err);
-        (void)sfs_shuffle_merge(&mirror, reply.changes, reply.now.run % 2, &err);
-        for (const struct sfs_map_state *map = mirror.maps; map; map = map->hh.next)
-            (void)sfs_map_describe(map, &members, NODE);
-
-        SFS_AUTO_SIZES struct sfs_sizes totals = {0};
-        (void)sfs_sizes_decode(reply.totals, mirror.partitions, &totals, &err);
-        struct sfs_listed listed;
-        for (struct sfs_cursor list = {reply.changes}; list.rest.length > 0;)
-            (void)sfs_listed_decode(&list, &listed, &err);
-    }
-}
 
 static char byte_of_block(uint32_t partition, uint64_t offset)
 {
@@ -214,8 +140,7 @@ static void block_reply(struct sfs_slice input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const kinds[])(struct sfs_slice) = {tracker_requests, tracker_replies,
-                                                      block_request, block_reply};
+    static void (*const kinds[])(struct sfs_slice) = {block_request, block_reply};
     struct sfs_slice input = {(const char *)data, size};
     unsigned kind = take_byte(&input) % SFS_COUNT(kinds);
     kinds[kind](input);

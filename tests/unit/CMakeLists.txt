@@ -5,7 +5,7 @@ target_link_libraries(unit_support PUBLIC sfs_core PkgConfig::CMOCKA)
 add_custom_target(unit_tests)
 
 foreach(topic text resources settings codec parser json numbers keys
-              sorter store holdings server tracker journal protocol node)
+              sorter store holdings server protocol node)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE unit_support)
   set_target_properties(test_${topic} PROPERTIES

@@ -147,8 +147,8 @@ TEST(drafts_and_paths_cannot_name_a_map)
 TEST(block_sizes_skip_empty_partitions_and_stay_in_range)
 {
     SFS_AUTO_BUFFER struct sfs_buffer out = {0};
-    const struct sfs_block_size sums[] = {{0, 5, 1}, {0}, {0}, {3, 300, 2}};
-    sfs_sums_encode(sums, SFS_COUNT(sums), &out);
+    struct sfs_sum sums[] = {{5, 1}, {0}, {0}, {300, 2}};
+    sfs_tally_encode(&(struct sfs_tally){SFS_COUNT(sums), sums}, &out);
     assert_bytes(sfs_buffer_slice(&out), BYTES("\0\5\1\2\xac\2\2"));
 
     SFS_AUTO_SIZES struct sfs_sizes sizes = {0};

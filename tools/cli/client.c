@@ -44,7 +44,7 @@ void sfs_client_close(struct sfs_client *client)
     *client = SFS_NO_CLIENT;
 }
 
-int sfs_client_ask(const struct sfs_client *client, struct sfs_control_request request,
+int sfs_client_ask(struct sfs_client *client, struct sfs_control_request request,
                    struct sfs_error *err)
 {
     SFS_AUTO_BUFFER struct sfs_buffer message = {0};
@@ -52,13 +52,16 @@ int sfs_client_ask(const struct sfs_client *client, struct sfs_control_request r
     sfs_control_encode(&request, &message);
     SFS_TRY(sfs_buffer_check(&message, err));
     SFS_TRY(sfs_write_all(client->control_fd, sfs_buffer_slice(&message), "to the daemon", err));
-    char answer[sizeof *err + 32];
+    char answer[SFS_LONGEST_CONTROL_ANSWER];
     ssize_t length = TEMP_FAILURE_RETRY(read(client->control_fd, answer, sizeof answer));
     if (length < 0)
         return SFS_FAIL_ERRNO(err, "the daemon did not answer");
     struct sfs_cursor in = {{answer, (size_t)length}};
     struct sfs_error outcome = {.code = (int)sfs_get_at_most(&in, INT_MAX)};
     sfs_get_text(&in, outcome.message, sizeof outcome.message);
+    client->answer[0] = '\0';
+    if (in.rest.length > 0)
+        sfs_get_text(&in, client->answer, sizeof client->answer);
     SFS_TRY(sfs_cursor_check(&in, "answer from the daemon", err));
     if (outcome.code)
         *err = outcome;

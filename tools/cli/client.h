@@ -8,6 +8,7 @@ struct sfs_client {
     int control_fd;
     char *mount_point;
     char shuffle[SFS_NAME_SIZE];
+    char answer[SFS_LONGEST_CONTROL_ANSWER];
 };
 
 #define SFS_NO_CLIENT ((struct sfs_client){.control_fd = -1})
@@ -19,8 +20,8 @@ int sfs_client_open_mount(struct sfs_client *client, const char *mount_point,
 int sfs_client_open(struct sfs_client *client, const char *job, struct sfs_error *err);
 void sfs_client_close(struct sfs_client *client);
 
-/* Fills in the shuffle. */
-int sfs_client_ask(const struct sfs_client *client, struct sfs_control_request request,
+/* Fills in the shuffle, and leaves the answer's text in the client. */
+int sfs_client_ask(struct sfs_client *client, struct sfs_control_request request,
                    struct sfs_error *err);
 
 int sfs_read_in(const char *directory, const char *name, struct sfs_buffer *out,

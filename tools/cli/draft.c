@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/io.h"
+#include "command.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,6 +20,7 @@ int sfs_own_draft_open(struct sfs_own_draft *draft, const char *job, const char 
     SFS_TRY(sfs_client_open(client, job, err));
     struct sfs_control_request request = {.operation = SFS_CONTROL_HAS_MAP};
     sfs_name_copy(request.map, map);
+    draft->map = map;
     if (if_missing && sfs_client_ask(client, request, err) == 0)
         return 1;
     if (if_missing && err->code != ENODATA)
@@ -31,15 +33,23 @@ int sfs_own_draft_open(struct sfs_own_draft *draft, const char *job, const char 
     request.operation = SFS_CONTROL_ADOPT;
     request.text = sfs_slice_of(name);
     SFS_TRY(sfs_client_ask(client, request, err));
-    (void)snprintf(path, sizeof path, "%s/%s/map/%s", client->mount_point, client->shuffle, name);
+    (void)snprintf(path, sizeof path, "%s/%s/%.255s/%s", client->mount_point, client->shuffle,
+                   client->answer[0] ? client->answer : "map", name);
     draft->fd = sfs_open(AT_FDCWD, path, O_WRONLY, err);
     return draft->fd < 0 ? sfs_own_draft_fail(draft, err) : 0;
 }
 
 int sfs_own_draft_commit(struct sfs_own_draft *draft, struct sfs_error *err)
 {
-    return sfs_client_ask(&draft->client,
-                          (struct sfs_control_request){.operation = SFS_CONTROL_COMMIT}, err);
+    SFS_TRY(sfs_client_ask(&draft->client,
+                           (struct sfs_control_request){.operation = SFS_CONTROL_COMMIT}, err));
+    for (char *rest = draft->client.answer, *line; (line = strsep(&rest, "\n"));) {
+        struct sfs_error warning;
+        sfs_error_set(&warning, 0, "map '%s': %s", draft->map, line);
+        if (line[0])
+            (void)sfs_complain("warning", &warning);
+    }
+    return 0;
 }
 
 int sfs_own_draft_fail(struct sfs_own_draft *draft, struct sfs_error *err)

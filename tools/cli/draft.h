@@ -6,6 +6,7 @@
 struct sfs_own_draft {
     struct sfs_client client;
     int fd;
+    const char *map;
 };
 
 #define SFS_NO_DRAFT ((struct sfs_own_draft){SFS_NO_CLIENT, -1})

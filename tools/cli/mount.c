@@ -36,7 +36,7 @@ static bool lies_within(const char *path, const char *directory)
 }
 
 /* The daemon leaves the working directory, and must not keep its store inside its own mount. */
-static int settle_store(struct sfs_node_options *node, const char *mount_point,
+static int choose_store(struct sfs_node_options *node, const char *mount_point,
                         struct sfs_error *err)
 {
     SFS_AUTO_BUFFER struct sfs_buffer path = {0};
@@ -104,7 +104,7 @@ static int run_mount(const struct sfs_arguments *arguments)
     if (!mount_point || clear_mount_point(mount_point, &err) < 0 ||
         resolve_spark_dir(sfs_flag_value(arguments, "spark-dir"), mount_point, &spark_dir, &err) <
             0 ||
-        settle_store(&node, mount_point, &err) < 0)
+        choose_store(&node, mount_point, &err) < 0)
         return sfs_complain(NULL, &err);
     if (sfs_node_options_check(&node, &err) < 0)
         return sfs_misuse(arguments, "%s", err.message);

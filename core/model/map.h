@@ -1,0 +1,53 @@
+/* A committed map, and the copies of it that nodes hold. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SFS_MOST_COPIES = 3 };
+
+enum sfs_health {
+    SFS_SOUND,
+    SFS_DAMAGED,
+    SFS_UNREACHABLE, /* sound, but its node is silent */
+};
+
+struct sfs_copy {
+    uint64_t node, attempt;
+    enum sfs_health health;
+};
+
+struct sfs_map {
+    const char *name;
+    uint64_t content; /* the same for as long as its bytes are, even if it is written again */
+    uint64_t digest[2];
+    uint64_t bytes, committed_ns;
+    bool has_header;
+    uint32_t absent_keys; /* bit i: none of its records has key field i */
+    size_t copy_count;    /* at least 1 */
+    struct sfs_copy copies[SFS_MOST_COPIES];
+};
+
+/* The copy that `reader` should try first: a sound one if there is any, and its own if it can. */
+static inline const struct sfs_copy *sfs_map_best_copy(const struct sfs_map *map, uint64_t reader)
+{
+    const struct sfs_copy *best = map->copies;
+    for (const struct sfs_copy *copy = best + 1; copy < map->copies + map->copy_count; copy++)
+        if (copy->health == SFS_SOUND && (best->health != SFS_SOUND || copy->node == reader))
+            best = copy;
+    return best;
+}
+
+static inline bool sfs_map_is_lost(const struct sfs_map *map)
+{
+    return sfs_map_best_copy(map, 0)->health != SFS_SOUND;
+}
+
+static inline bool sfs_map_has_attempt(const struct sfs_map *map, uint64_t attempt)
+{
+    for (size_t i = 0; i < map->copy_count; i++)
+        if (map->copies[i].attempt == attempt)
+            return true;
+    return false;
+}

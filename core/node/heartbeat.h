@@ -1,0 +1,26 @@
+/* The node's standing question to the tracker. The tracker holds each heartbeat until it has news
+ * or the next is due, so they are sent one after another. Not thread-safe. */
+#pragma once
+
+#include "node/attempts.h"
+
+/* Set the first four, and zero the rest. */
+struct sfs_heart {
+    struct sfs_catalog *catalog;
+    struct sfs_attempts *attempts;
+    const char *address;
+    uint64_t home; /* see Member in state.proto */
+
+    uint64_t run, clock; /* of the last news */
+    uint64_t shuffles_removed, copies_released;
+    int64_t interval_ms;
+    bool asks_what_is_gone;
+    Sfs__Heartbeat next; /* what the last news calls for */
+    struct sfs_region region;
+};
+
+void sfs_heart_clear(struct sfs_heart *heart);
+/* The first one joins the cluster. */
+int sfs_heart_beat(struct sfs_heart *heart, const struct sfs_wait *wait, struct sfs_error *err);
+/* Gives up the node's leases, and its membership if it holds nothing. */
+int sfs_heart_leave(struct sfs_heart *heart, const struct sfs_wait *wait, struct sfs_error *err);

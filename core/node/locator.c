@@ -1,0 +1,84 @@
+#include "node/locator.h"
+
+#include "node/facts.h"
+#include "store/holdings.h"
+
+int sfs_locate(struct sfs_shuffle *shuffle, const struct sfs_map *map, struct sfs_piece *piece,
+               struct sfs_error *err)
+{
+    for (const struct sfs_copy *copy = map->copies; copy < map->copies + map->copy_count; copy++)
+        if (copy->health == SFS_SOUND && copy->node == piece->node &&
+            copy->attempt == piece->attempt)
+            return 0;
+    uint64_t self = sfs_shuffle_runtime(shuffle)->self;
+    const struct sfs_copy *best = sfs_map_best_copy(map, self);
+    if (best->health == SFS_SOUND) {
+        piece->attempt = best->attempt;
+        piece->node = best->node;
+        return 0;
+    }
+    char address[SFS_ADDRESS_SIZE];
+    (void)sfs_membership_find(sfs_catalog_membership(sfs_shuffle_catalog(shuffle)), best->node,
+                              address);
+    return SFS_FAIL(err, EIO, "map '%s' is lost: %s %s%s; write it again", map->name,
+                    best->health == SFS_DAMAGED ? "its files are damaged on"
+                                                : "nothing is heard from",
+                    best->node == self ? "this node" : "peer ", best->node == self ? "" : address);
+}
+
+/* The reconciler reports damage too, but `status` should name the map by the time that the read
+ * fails. This also brings the summary up to date. */
+static int report_own_damage(struct sfs_shuffle *shuffle, const struct sfs_piece *pieces,
+                             size_t count, const struct sfs_wait *wait, struct sfs_error *err)
+{
+    const struct sfs_runtime *runtime = sfs_shuffle_runtime(shuffle);
+    SFS_AUTO_REGION struct sfs_region region = {0};
+    Sfs__ReportCopies report = {SFS_IS(report_copies)};
+    for (const struct sfs_piece *piece = pieces; piece < pieces + count; piece++) {
+        struct sfs_holding holding;
+        if (piece->node == runtime->self && !piece->map->lost &&
+            (!sfs_holding_find(runtime->store, piece->attempt, &holding) || holding.damaged))
+            SFS_PUSH(&region, report.damaged, report.n_damaged, piece->attempt);
+    }
+    SFS_ASKING(exchange, REPORT_COPIES, report_copies, &report);
+    return sfs_shuffle_ask(shuffle, &exchange, wait, err);
+}
+
+static int relocate(struct sfs_locator *base, struct sfs_piece *pieces, size_t count,
+                    const struct sfs_wait *caller, struct sfs_error *err)
+{
+    const struct sfs_shuffle_locator *locator =
+        SFS_CONTAINER(base, struct sfs_shuffle_locator, base);
+    struct sfs_shuffle *shuffle = locator->shuffle;
+    /* Without the tracker, readers go on with the copies that they know. */
+    struct sfs_wait wait = sfs_brief_wait(caller);
+    struct sfs_error away;
+    bool tracker_answers = report_own_damage(shuffle, pieces, count, &wait, &away) == 0;
+    bool any_changed = sfs_shuffle_summary(shuffle).maps_version != locator->maps_version;
+    bool moved = false;
+    for (struct sfs_piece *piece = pieces; piece < pieces + count; piece++) {
+        const char *name = piece->map->name;
+        struct sfs_map_facts facts = {0};
+        bool is_gone = sfs_shuffle_is_gone(shuffle);
+        if (!is_gone && !any_changed && !piece->map->lost)
+            continue;
+        wait = sfs_brief_wait(caller);
+        if (!is_gone && !sfs_map_recall(shuffle, name, &facts) &&
+            !(tracker_answers =
+                  tracker_answers && sfs_map_ask(shuffle, name, false, &facts, &wait, &away) == 0))
+            continue;
+        if (!facts.committed || facts.map.content != piece->map->content)
+            return SFS_FAIL(err, ESTALE, "map '%s' has been removed", name);
+        struct sfs_piece before = *piece;
+        SFS_TRY(sfs_locate(shuffle, &facts.map, piece, err));
+        moved |= piece->attempt != before.attempt || piece->node != before.node;
+    }
+    return moved;
+}
+
+struct sfs_shuffle_locator sfs_locator_of(struct sfs_read_context *reading,
+                                          struct sfs_shuffle *shuffle, uint64_t maps_version)
+{
+    return (struct sfs_shuffle_locator){
+        {reading, sfs_shuffle_id(shuffle), relocate}, shuffle, maps_version};
+}

@@ -1,0 +1,30 @@
+/* The nodes of the cluster, as the tracker last described them. Thread-safe. */
+#pragma once
+
+#include "messages/messages.h"
+#include "model/names.h"
+
+struct sfs_peer {
+    uint64_t id;
+    bool silent;
+    char address[SFS_ADDRESS_SIZE];
+};
+
+struct sfs_membership;
+
+struct sfs_membership *sfs_membership_new(struct sfs_error *err);
+/* Accepts NULL. */
+void sfs_membership_free(struct sfs_membership *membership);
+
+/* The version that it has of that run of the tracker's list, or 0. */
+uint64_t sfs_membership_version(struct sfs_membership *membership, uint64_t run);
+int sfs_membership_update(struct sfs_membership *membership, uint64_t run,
+                          const Sfs__Members *members, struct sfs_error *err);
+
+/* Copies the node's address; false if it is silent or unknown, or does not listen. */
+bool sfs_membership_find(void *membership, uint64_t node, char address[SFS_ADDRESS_SIZE]);
+/* For the caller to free. */
+struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *count,
+                                     struct sfs_error *err);
+/* Whether every node that is alive speaks today's protocol. */
+bool sfs_membership_is_upgraded(struct sfs_membership *membership);

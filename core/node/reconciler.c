@@ -1,0 +1,151 @@
+#include "node/reconciler.h"
+
+#include "store/blocks.h"
+
+enum { COPIES_PER_REPORT = 8192 };
+
+struct planning {
+    const struct sfs_holding *held;
+    size_t held_count;
+    bool *is_assigned;
+    sfs_action_fn *act;
+    void *context;
+    struct sfs_error *err;
+};
+
+static int by_shuffle_and_attempt(const void *a, const void *b)
+{
+    const struct sfs_holding *left = a, *right = b;
+    if (left->shuffle != right->shuffle)
+        return left->shuffle < right->shuffle ? -1 : 1;
+    return (left->attempt > right->attempt) - (left->attempt < right->attempt);
+}
+
+static int plan_assigned(const struct planning *plan, uint64_t shuffle, const uint64_t *attempts,
+                         size_t count, enum sfs_health health)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct sfs_holding *holding =
+            bsearch(&(struct sfs_holding){shuffle, attempts[i]}, plan->held, plan->held_count,
+                    sizeof *holding, by_shuffle_and_attempt);
+        if (holding)
+            plan->is_assigned[holding - plan->held] = true;
+        bool seems_sound = holding && !holding->damaged;
+        if (seems_sound != (health == SFS_SOUND))
+            SFS_TRY(plan->act(plan->context, seems_sound ? SFS_VERIFY : SFS_REPORT_DAMAGED, shuffle,
+                              attempts[i], plan->err));
+    }
+    return 0;
+}
+
+static bool is_open(const Sfs__Assignment *assignment, uint64_t attempt)
+{
+    for (size_t i = 0; i < assignment->n_open_attempts; i++)
+        if (assignment->open_attempts[i] == attempt)
+            return true;
+    return false;
+}
+
+int sfs_plan_reconciling(const Sfs__Assignment *assignment, const struct sfs_holding *held,
+                         size_t held_count, sfs_action_fn *act, void *context,
+                         struct sfs_error *err)
+{
+    SFS_AUTO_FREE bool *is_assigned = sfs_calloc(held_count, sizeof *is_assigned, err);
+    if (!is_assigned)
+        return -1;
+    struct planning plan = {held, held_count, is_assigned, act, context, err};
+    for (size_t i = 0; i < assignment->n_shuffles; i++) {
+        const Sfs__Assignment__OfShuffle *each = assignment->shuffles[i];
+        SFS_TRY(plan_assigned(&plan, each->shuffle, each->sound, each->n_sound, SFS_SOUND));
+        SFS_TRY(plan_assigned(&plan, each->shuffle, each->damaged, each->n_damaged, SFS_DAMAGED));
+    }
+    for (size_t i = 0; i < held_count; i++)
+        if (!is_assigned[i] && !held[i].pending)
+            SFS_TRY(act(context, is_open(assignment, held[i].attempt) ? SFS_LOOK_AGAIN : SFS_DELETE,
+                        held[i].shuffle, held[i].attempt, err));
+    return 0;
+}
+
+/* One run, and the report that it is gathering about one shuffle. */
+struct run {
+    struct sfs_runtime *runtime;
+    struct sfs_link *link;
+    const struct sfs_wait *wait;
+    bool again;
+    uint64_t shuffle;
+    Sfs__ReportCopies report;
+    struct sfs_region region;
+};
+
+static int send_report(struct run *run, struct sfs_error *err)
+{
+    SFS_ASKING(exchange, REPORT_COPIES, report_copies, &run->report);
+    exchange.request.shuffle = run->shuffle;
+    struct sfs_wait wait = sfs_runtime_wait(run->runtime, run->wait);
+    int result = sfs_region_check(&run->region, err);
+    if (result == 0 && run->report.n_sound + run->report.n_damaged > 0)
+        result = sfs_link_ask(run->link, &exchange, &wait, err);
+    sfs_region_free(&run->region);
+    run->report = (Sfs__ReportCopies){SFS_IS(report_copies)};
+    return exchange.refusal == SFS__REFUSAL_KIND__NO_SHUFFLE ? 0 : result;
+}
+
+static int report(struct run *run, uint64_t shuffle, uint64_t attempt, enum sfs_health health,
+                  struct sfs_error *err)
+{
+    Sfs__ReportCopies *copies = &run->report;
+    if (shuffle != run->shuffle || copies->n_sound + copies->n_damaged == COPIES_PER_REPORT)
+        SFS_TRY(send_report(run, err));
+    run->shuffle = shuffle;
+    if (health == SFS_SOUND)
+        SFS_PUSH(&run->region, copies->sound, copies->n_sound, attempt);
+    else
+        SFS_PUSH(&run->region, copies->damaged, copies->n_damaged, attempt);
+    return 0;
+}
+
+static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t attempt,
+               struct sfs_error *err)
+{
+    struct run *run = context;
+    struct sfs_store *store = run->runtime->store;
+    struct sfs_holding holding;
+    struct sfs_error damage;
+    if (sfs_wait_cancelled(run->wait))
+        return SFS_FAIL(err, EINTR, "interrupted");
+    switch (action) {
+    case SFS_DELETE:
+        sfs_holding_drop(store, attempt, NULL);
+        return 0;
+    case SFS_REPORT_DAMAGED:
+        /* It may have been written since the holdings were copied. */
+        return sfs_holding_find(store, attempt, &holding) && !holding.damaged
+                   ? 0
+                   : report(run, shuffle, attempt, SFS_DAMAGED, err);
+    case SFS_VERIFY:
+        if (sfs_store_verify(store, shuffle, attempt, &damage) == 0)
+            return report(run, shuffle, attempt, SFS_SOUND, err);
+        run->again |= !sfs_is_damage(&damage) && damage.code != ESTALE;
+        return 0;
+    default:
+        run->again = true;
+        return 0;
+    }
+}
+
+int sfs_reconcile(struct sfs_runtime *runtime, struct sfs_link *link, const struct sfs_wait *wait,
+                  struct sfs_error *err)
+{
+    size_t count;
+    SFS_AUTO_FREE struct sfs_holding *held =
+        sfs_holdings_copy(runtime->store, SFS_ALL_SHUFFLES, &count, err);
+    SFS_ASKING(exchange, LIST_ASSIGNED, list_assigned, SFS_NOTHING);
+    if (!held || sfs_link_ask(link, &exchange, wait, err) < 0)
+        return -1;
+    SFS_TRY(sfs_exchange_expect(&exchange, SFS__REPLY__ANSWER_ASSIGNMENT, err));
+    struct run run = {runtime, link, wait, .report = {SFS_IS(report_copies)}};
+    int result = sfs_plan_reconciling(exchange.reply->assignment, held, count, act, &run, err)
+                     ?: send_report(&run, err);
+    sfs_region_free(&run.region);
+    return result ?: run.again;
+}

@@ -1,0 +1,89 @@
+#include "node/status.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+struct metric {
+    const char *name, *help;
+    uint64_t value;
+};
+
+void sfs_node_status_free(struct sfs_node_status *status)
+{
+    free(SFS_TAKE(status->members));
+}
+
+static json_t *id_text(uint64_t id)
+{
+    return json_sprintf("%016" PRIx64, id);
+}
+
+static json_t *describe_peers(const struct sfs_node_status *status)
+{
+    json_t *peers = json_array();
+    for (const struct sfs_peer *peer = status->members;
+         peer < status->members + status->member_count; peer++)
+        if (peer->id != status->id &&
+            json_array_append_new(peers, json_pack("{so so ss sb}", "id", id_text(peer->id),
+                                                   "address", sfs_json_text(peer->address), "state",
+                                                   peer->silent ? "silent" : "alive", "tracker",
+                                                   peer->id == status->cluster)) < 0) {
+            json_decref(peers);
+            return NULL;
+        }
+    return peers;
+}
+
+int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
+                               struct sfs_error *err)
+{
+    json_t *object = json_pack(
+        "{si so so sI sI sI sI sI sI so so sb sb so ss}", "pid", getpid(), "id",
+        id_text(status->id), "peers", describe_peers(status), "memory_budget",
+        (json_int_t)status->memory_budget, "memory_used", (json_int_t)status->memory_used,
+        "fetched_bytes", (json_int_t)status->fetched_bytes, "fetch_requests",
+        (json_int_t)status->fetch_requests, "served_bytes", (json_int_t)status->served_bytes,
+        "cache_bytes", (json_int_t)status->cache_bytes, "address",
+        status->address[0] ? sfs_json_text(status->address) : json_null(), "cluster",
+        id_text(status->cluster), "tracker", status->is_tracker, "tracker_answers",
+        status->tracker_answers, "store", sfs_json_text(status->store), "version", SFS_VERSION);
+    return sfs_json_dump(object, out, err);
+}
+
+void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct sfs_buffer *out)
+{
+    uint64_t alive = 0, silent = 0;
+    for (size_t i = 0; i < status->member_count; i++)
+        *(status->members[i].silent ? &silent : &alive) += status->members[i].id != status->id;
+    const struct metric metrics[] = {
+        {"memory_budget_bytes", "The memory budget.", status->memory_budget},
+        {"memory_used_bytes", "What is claimed of it.", status->memory_used},
+        {"cache_bytes", "Disk taken by computed partitions.", status->cache_bytes},
+        {"peers_alive", "Other nodes that the tracker hears from.", alive},
+        {"peers_silent", "Other nodes past the time-out.", silent},
+        {"tracker_up", "Whether the tracker answered the last heartbeat.", status->tracker_answers},
+        {"tracker_requests_total", "Requests that the tracker on this node has answered.",
+         status->tracker_requests},
+        {"tracker_heartbeats_total", "Heartbeats among those.", status->tracker_heartbeats},
+        {"tracker_state_bytes", "Memory taken by the state of the tracker on this node.",
+         status->tracker_state_bytes},
+        {"written_bytes_total", "Bytes written to maps.", status->written_bytes},
+        {"commits_total", "Attempts that committed.", status->commits},
+        {"failed_attempts_total", "Attempts that failed.", status->failed_attempts},
+        {"fetched_bytes_total", "Block bytes received from peers.", status->fetched_bytes},
+        {"fetch_requests_total", "Requests to peers for block bytes.", status->fetch_requests},
+        {"fetch_retries_total", "Times that a fetch was tried again.", status->fetch_retries},
+        {"served_bytes_total", "Block bytes sent to peers.", status->served_bytes},
+        {"served_requests_total", "Requests from peers for block bytes.", status->served_requests},
+        {"served_largest_reply_bytes", "The largest reply to such a request.",
+         status->served_largest_reply},
+        {"refused_requests_total", "HTTP requests answered with an error.",
+         status->refused_requests},
+    };
+    for (const struct metric *metric = metrics; metric < metrics + SFS_COUNT(metrics); metric++)
+        sfs_buffer_printf(
+            out, "# HELP shufflefs_%s %s\n# TYPE shufflefs_%s %s\nshufflefs_%s %" PRIu64 "\n",
+            metric->name, metric->help, metric->name,
+            strstr(metric->name, "_total") ? "counter" : "gauge", metric->name, metric->value);
+}

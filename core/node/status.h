@@ -1,0 +1,26 @@
+/* One moment of a node, from which .node and /metrics are both made. */
+#pragma once
+
+#include "node/membership.h"
+
+struct sfs_node_status {
+    uint64_t id, cluster;
+    const char *address, *store; /* the first is empty if it does not listen */
+    bool is_tracker, tracker_answers;
+    struct sfs_peer *members; /* this node among them */
+    size_t member_count;
+
+    uint64_t memory_budget, memory_used, cache_bytes;
+    uint64_t tracker_requests, tracker_heartbeats, tracker_state_bytes;
+    uint64_t written_bytes, commits, failed_attempts;
+    uint64_t fetched_bytes, fetch_requests, fetch_retries;
+    uint64_t served_bytes, served_requests, served_largest_reply, refused_requests;
+};
+
+void sfs_node_status_free(struct sfs_node_status *status);
+#define SFS_AUTO_NODE_STATUS SFS_AUTO(sfs_node_status_free)
+
+int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
+                               struct sfs_error *err);
+/* Prometheus's text format. No label holds a user's text. */
+void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct sfs_buffer *out);

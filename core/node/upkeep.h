@@ -1,0 +1,16 @@
+/* The node's two background threads. Heartbeats have one to themselves, so that a slow disk never
+ * makes the node look silent. The other does what the runtime's queue asks for. */
+#pragma once
+
+#include "node/heartbeat.h"
+#include "tracker/service.h"
+
+struct sfs_upkeep;
+
+/* Joins the cluster, and returns once the store agrees with the tracker. `service` is NULL unless
+ * the tracker is here. It borrows everything. */
+struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_attempts *attempts,
+                                    struct sfs_service *service, const char *address,
+                                    struct sfs_error *err);
+/* Says goodbye to the tracker. Accepts NULL. */
+void sfs_upkeep_stop(struct sfs_upkeep *upkeep);
