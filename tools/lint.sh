@@ -19,6 +19,7 @@ lint() {
 }
 
 lint "clang-format --dry-run --Werror" '*.c' '*.h'
+lint tools/circles.py '*.c' '*.h'
 lint "shellcheck --external-sources" '*.sh' '*.bash' .ci/run
 lint "ruff check" '*.py'
 lint "ruff format --check" '*.py'

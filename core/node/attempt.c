@@ -185,11 +185,11 @@ static void unlist(struct sfs_attempt *attempt)
     sfs_closes_remove(&attempt->attempts->closes, &attempt->closable);
 }
 
-/* For one whose fate its writer has chosen, so that a restart has nothing to tell. */
+/* For one that has committed or been removed, of which there is nothing more to tell. */
 static void unlist_and_unmark(struct sfs_attempt *attempt)
 {
     char name[SFS_NAME_SIZE];
-    if (sfs_attempt_name(attempt, name) && attempt->state == SFS_COMMITTED)
+    if (sfs_attempt_name(attempt, name) && sfs_entry_is_draft(&attempt->entry))
         sfs_shuffle_withdraw_error(attempt->entry.shuffle, sfs_topic(name));
     unlist(attempt);
     SFS_LOCKED(&attempt->lock);

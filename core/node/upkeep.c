@@ -34,6 +34,7 @@ static void *send_heartbeats(void *context)
 {
     struct sfs_upkeep *upkeep = context;
     struct sfs_runtime *runtime = upkeep->runtime;
+    bool was_refused = false;
     for (int delay_ms = 0; !upkeep->stopping;) {
         int64_t interval_ms = upkeep->heart.interval_ms;
         struct sfs_wait wait = background_wait(
@@ -44,8 +45,11 @@ static void *send_heartbeats(void *context)
             break;
         if (upkeep->service)
             sfs_service_tick(upkeep->service);
-        if (atomic_exchange(&runtime->tracker_answers, answered) != answered)
+        bool is_refused = !answered && err.is_final;
+        if (atomic_exchange(&runtime->tracker_answers, answered) != answered ||
+            (is_refused && !was_refused))
             sfs_log("%s", answered ? "the tracker answers again" : err.message);
+        was_refused = is_refused;
         wait = background_wait(upkeep, SFS_LONGEST_HOLD_MS);
         wait.patient = true;
         delay_ms = answered ? 0 : (int)MIN(delay_ms, interval_ms / 4);

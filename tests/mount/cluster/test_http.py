@@ -21,6 +21,7 @@ from kit.cluster import (
 from kit.harness import commit, eventually, run, status
 from kit.wire import (
     FRAME_HEADER,
+    LEGACY_TRACKER,
     LIST,
     MEASURE,
     READ,
@@ -50,7 +51,7 @@ def test_every_route_needs_the_secret(cluster, tmp_path, transfer):
     assert read(reader) == data
 
     base = f"http://{owner.address}"
-    for path in (TRACKER, READ, MEASURE, LIST):
+    for path in (TRACKER, LEGACY_TRACKER, READ, MEASURE, LIST):
         assert post(owner.address, path, b"")[0] == 401, path
     for path in ("/metrics", "/v1/block/job/m0/0", "/unknown"):
         assert curl(base + path)[0] == 401, path
@@ -190,7 +191,8 @@ def test_bad_and_oversized_batches_are_refused(cluster, transfer):
     ]:
         code, reply = post(address, path, body)
         assert code == expected, (path, body[:60], reply[:200])
-    assert post(cluster.tracker_address, TRACKER, checksummed(b"\xff" * 40))[0] == 400
+    for path in (TRACKER, LEGACY_TRACKER):
+        assert post(cluster.tracker_address, path, checksummed(b"\xff" * 40))[0] == 400
     assert curl(f"http://{cluster.tracker_address}/v1/block/job/m0/0")[0] == 307  # it is not lost
 
 

@@ -26,5 +26,14 @@ def test_state_grows_with_maps_plus_partitions(tmp_path):
 
 
 def test_a_heartbeats_reply_does_not_grow_with_the_cluster(tmp_path):
-    requests, _, _, largest_reply = simulate(tmp_path, 300, 600, 10)["heartbeats"]
+    requests, _, _, largest_reply, _ = simulate(tmp_path, 300, 600, 10)["heartbeats"]
     assert requests == 300 and largest_reply < 64
+
+
+def test_only_readers_are_sent_the_maps_and_at_a_few_bytes_each(tmp_path):
+    nodes, maps = 50, 40000
+    traffic = simulate(tmp_path, nodes, maps, nodes)
+    requests, _, _, largest_reply, pages = traffic["mapping"]
+    assert requests < 3 * maps + 2 * nodes and largest_reply < 200 and pages == 0
+    _, _, reply_bytes, _, pages = traffic["reading"]
+    assert pages == 2 * nodes and reply_bytes < 4 * maps * nodes

@@ -16,6 +16,7 @@ from kit.cluster import (
     new_address,
     pause,
     read,
+    read_until_error,
     refusal_to_mount,
     set_flag,
 )
@@ -57,9 +58,10 @@ def test_without_the_tracker_operations_fail_in_time_and_open_files_read(cluster
         pause(tracker)
         started = time.monotonic()
         fails_with(errno.EIO, (reader.mount / "new").mkdir)
-        fails_with(errno.EIO, read, reader)
+        eventually(lambda: read_until_error(reader.mount / "job/reduce/0")[1] == errno.EIO)
         assert time.monotonic() - started < 20
         assert file.read() == data
+        assert os.fstat(file.fileno()).st_size == len(data)
     eventually(lambda: metrics(reader)["tracker_up"] == 0)
     assert cluster.tracker_address in reader.log_text()
     tracker.resume()

@@ -56,8 +56,10 @@ class FaultyDisk:
         return self._entry(self.node.store.stat().st_ino, True, dict(self._inodes()))
 
     def _inodes(self):
+        """The marks of drafts are links, which a power cut here always loses."""
         for path in [self.node.store, *self.node.store.rglob("*")]:
-            yield path.stat().st_ino, path
+            if not path.is_symlink():
+                yield path.stat().st_ino, path
 
     def _entry(self, inode, is_directory, paths):
         saved, path = self.folder / str(inode), paths.get(inode)
@@ -65,7 +67,7 @@ class FaultyDisk:
         if not is_directory:
             return Entry(synced, path.read_bytes() if path else synced)
         lines = [line.split(" ", 2) for line in synced.decode().splitlines()]
-        children = sorted(path.iterdir()) if path else []
+        children = sorted(c for c in path.iterdir() if not c.is_symlink()) if path else []
         return Entry(
             {name: self._entry(int(number), kind == "d", paths) for number, kind, name in lines},
             {c.name: self._entry(c.stat().st_ino, c.is_dir(), paths) for c in children},

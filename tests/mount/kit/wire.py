@@ -6,8 +6,10 @@ import struct
 import xxhash
 
 READ, MEASURE, LIST = "/v1/blocks/read", "/v1/blocks/measure", "/v1/blocks/list"
-TRACKER = "/v1/tracker"
-CREATE, BEGIN, COMMIT, REMOVE_MAP = 3, 6, 8, 10
+TRACKER, LEGACY_TRACKER = "/v2/tracker", "/v1/tracker"
+# The numbers of the operations' fields in tracker.proto.
+HEARTBEAT, LIST_MAPS, CREATE, CONFIGURE = 20, 32, 40, 41
+BEGIN, CLOSING, COMMIT, REMOVE_MAP = 50, 51, 52, 54
 FRAME_HEADER = struct.Struct("<QIIQQ")
 
 
@@ -37,7 +39,14 @@ def checksummed(body):
 
 
 def operation_of(tracker_request):
-    return list(decode(tracker_request))[10]
+    """Passes over the fields before it, which are numbers, ids and messages."""
+    rest = iter(tracker_request)
+    numbers = decode(rest)
+    while (tag := next(numbers)) >> 3 < HEARTBEAT:
+        length = 8 if tag & 7 == 1 else next(numbers)
+        for _ in range(length if tag & 7 else 0):
+            next(rest)
+    return tag >> 3
 
 
 def block_request(node, shuffle, pieces):

@@ -209,7 +209,7 @@ def test_damage_to_the_records_of_the_store_refuses_the_mount(node, name):
 def test_a_store_of_a_newer_format_is_refused(node):
     node.stop()
     identity = node.store / "identity"
-    body = identity.read_bytes()[:-8].replace(b"shufflefs store\x01", b"shufflefs store\x7f")
+    body = identity.read_bytes()[:-8].replace(b"shufflefs store\x02", b"shufflefs store\x7f")
     identity.write_bytes(body + xxhash.xxh3_64_intdigest(body).to_bytes(8, "little"))
     assert "format 127, newer" in refusal(node)
 

@@ -30,8 +30,10 @@ final class MapOutput implements ShuffleMapOutputWriter {
   private OutputStream out;
 
   MapOutput(Path map, int partitions) {
-    this.map = map;
-    draft = map.resolveSibling(map.getFileName() + ".tmp");
+    // The kernel locks a folder during a rename, so each map commits in a view of map/ of its own.
+    String name = map.getFileName().toString();
+    this.map = map.getParent().resolveSibling("map@" + name).resolve(name);
+    draft = this.map.resolveSibling(name + ".tmp");
     lengths = new long[partitions];
   }
 
