@@ -2,15 +2,19 @@
 
 import os
 import shutil
+import threading
 import time
 from collections import Counter, deque, namedtuple
+from contextlib import contextmanager
 from errno import ECONNABORTED, EEXIST, EINVAL, EIO, ENOENT, ENOTCONN, ESTALE
 from random import Random
 
 from kit import model_looks as looks
+from kit.cluster import pause
 from kit.harness import eventually, run
 from kit.model import Attempt, Shuffle
 from kit.model_user import read_file, touch, write_text
+from kit.model_witness import Witness, try_reading_at_once
 
 JOBS = ["a", "b"]
 MAPS = ["m1", "m2", "m9", "m10", "x"]
@@ -19,6 +23,8 @@ CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 ENDED = [EINVAL, ESTALE, EEXIST, ENOENT]
 CUT_OFF = [ECONNABORTED, ENOTCONN]
 MOST_OPEN = 6
+TRACKER = 0
+LEASE = 3  # seconds, with the default time-out
 
 Reader = namedtuple("Reader", "node shuffle generation descriptor content")
 
@@ -47,11 +53,23 @@ def task_output(seed):
     )
 
 
+@contextmanager
+def undone_after(seconds, undo):
+    """Undoes a fault on time, even if the body is waiting for just that."""
+    timer = threading.Timer(seconds, undo)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.join()
+
+
 class Driver:
     """An operation returns False if it has nothing to work on."""
 
-    def __init__(self, nodes, user, seed):
+    def __init__(self, nodes, relays, user, seed):
         self.nodes, self.user, self.random = nodes, user, Random(seed)
+        self.relays = relays  # by the worker that reaches the tracker through each
         self.shuffles = {}
         self.open = []  # pairs of a shuffle and an attempt that has descriptors
         self.readers = []
@@ -60,7 +78,7 @@ class Driver:
             self.create: 4, self.begin: 14, self.write: 10, self.misplace_write: 0.6,
             self.dup: 2, self.close: 14, self.append: 2, self.rename: 9, self.remove_draft: 2,
             self.remove_map: 5, self.remove_shuffle: 0.4, self.seal: 5, self.unseal: 1,
-            self.look: 25, self.open_reader: 3, self.read_on: 6,
+            self.look: 25, self.open_reader: 3, self.read_on: 6, self.remove_what_was_read: 0.5,
         }  # fmt: skip
         self.operations, self.weights = list(weights), list(weights.values())
 
@@ -94,7 +112,9 @@ class Driver:
         name, node = self.random.choice(JOBS), self.any_node()
         if name in self.shuffles:
             return False
-        settings = random_settings(self.random)
+        self.create_on(node, name, random_settings(self.random), self.any_node())
+
+    def create_on(self, node, name, settings, configuring_node):
         shuffle = self.shuffles[name] = Shuffle(name, settings, self.random.getrandbits(32))
         self.note("create", name, "on", node, shuffle.settings)
         if self.random.random() < 0.3:
@@ -102,18 +122,20 @@ class Driver:
         else:
             lines = [f"{key}={value}\n".lower() for key, value in shuffle.settings.items()]
             self.user.do(os.mkdir, self.job(shuffle, node))
-            self.user.do(write_text, self.job(shuffle, self.any_node()) / "config", "".join(lines))
+            self.user.do(write_text, self.job(shuffle, configuring_node) / "config", "".join(lines))
+        return shuffle
 
     def remove_shuffle(self, shuffle=None):
-        shuffle, node = shuffle or self.any_shuffle(), self.any_node()
+        self.remove_shuffle_on(self.any_node(), shuffle or self.any_shuffle())
+        looks.require_listing(self.user, self.nodes[self.any_node()].mount, self.root_listing())
+
+    def remove_shuffle_on(self, node, shuffle):
         atomic = self.random.random() < 0.5
-        atomic |= any(a.state == "aborted" and not a.is_draft for _, a in self.open)  # TEMP
         self.note("shufflefs rm" if atomic else "rm -r", shuffle.name, "on", node)
         job = self.job(shuffle, node)
         done = run(*(["shufflefs", "rm"] if atomic else ["rm", "-r"]), job, check=False)
         assert done.returncode == 0, f"{done.stderr}: {looks.read_status(self.user, job)}"
         self.shuffles.pop(shuffle.name).remove()
-        looks.require_listing(self.user, self.nodes[self.any_node()].mount, self.root_listing())
 
     def root_listing(self):
         return [".node", *self.shuffles]
@@ -126,8 +148,6 @@ class Driver:
         name = self.random.choice(self.random.choice([MAPS, DRAFTS]))
         if len(self.open) >= MOST_OPEN or self.holds_open(shuffle, node, name):
             return False
-        if (old := shuffle.drafts.get((node, name))) and old.refused and not old.written:  # TEMP
-            return False  # TEMP
         # Few different outputs, so that racing attempts are often identical.
         attempt = Attempt(node, name, task_output(shuffle.seed + self.random.randrange(3)))
         self.note("open", shuffle.name, name, "on", node)
@@ -238,7 +258,9 @@ class Driver:
         shuffle.drop_draft(draft.node, draft.name)
 
     def remove_map(self):
-        shuffle, node, name = self.any_shuffle(), self.any_node(), self.random.choice(MAPS)
+        self.remove_map_on(self.any_node(), self.any_shuffle(), self.random.choice(MAPS))
+
+    def remove_map_on(self, node, shuffle, name):
         codes = [0] if shuffle.knows(name) else [ENOENT]
         if (node, name) in shuffle.aborted:
             codes.append(0)
@@ -250,11 +272,16 @@ class Driver:
         shuffle, node = self.any_shuffle(), self.any_node()
         if not shuffle.maps and self.random.random() < 0.9:
             return False
+        self.seal_on(node, shuffle)
+
+    def seal_on(self, node, shuffle):
         self.note("seal", shuffle.name, "on", node)
         self.user.expect([shuffle.seal(node)], touch, self.job(shuffle, node) / "sealed")
 
     def unseal(self):
-        shuffle, node = self.any_shuffle(), self.any_node()
+        self.unseal_on(self.any_node(), self.any_shuffle())
+
+    def unseal_on(self, node, shuffle):
         self.note("unseal", shuffle.name, "on", node)
         # `rm -r` must be able to unlink the seal that removing the maps has lifted.
         codes = [0] if shuffle.sealed else [ENOENT] if shuffle.maps else [0, ENOENT]
@@ -306,6 +333,116 @@ class Driver:
             offset, length = offset + len(found), length - len(found)
             expected = expected[len(found) :]
 
+    def commit_on(self, node, shuffle, name):
+        """Its records are new, so that they cannot be taken for those of a removed map."""
+        draft = Attempt(node, "whole.tmp", task_output(self.random.getrandbits(32)))
+        self.note("commit", shuffle.name, name, "on", node)
+        shuffle.begin(draft)
+        source, draft.written = self.path(shuffle, draft), len(draft.plan)
+        self.user.do(write_text, source, draft.plan.decode())
+        self.user.expect([shuffle.rename(draft, name)], os.rename, source, source.with_name(name))
+
+    def witness(self):
+        """Has every node read from a shuffle, if one can be read."""
+        readable = [each for each in self.shuffles.values() if each.maps and not each.lost]
+        if not readable:
+            return None
+        shuffle = self.random.choice([each for each in readable if each.complete] or readable)
+        name = self.random.choice(list(shuffle.maps))
+        self.note("read", shuffle.name, name, "on every node")
+        jobs = {node: self.job(shuffle, node) for node in range(len(self.nodes))}
+        return Witness(self.user, jobs, shuffle, name, self.random)
+
+    def take_away(self, witness, node):
+        """Removes what was witnessed, and often puts something else in its place."""
+        shuffle, name = witness.shuffle, witness.name
+        remakes = self.random.random() < 0.5
+        if shuffle.sealed and self.random.random() < 0.5:
+            self.unseal_on(node, shuffle)
+            return
+        if self.random.random() < 0.7:
+            self.remove_map_on(node, shuffle, name)
+        else:
+            self.remove_shuffle_on(node, shuffle)
+            if remakes:
+                shuffle = self.create_on(node, shuffle.name, shuffle.settings, node)
+        if remakes:
+            self.commit_on(node, shuffle, name)
+            self.seal_on(node, shuffle)
+
+    def hear(self, witness, **options):
+        self.note("open it again on every node")
+        witness.check(self.shuffles.get(witness.shuffle.name), **options)
+        witness.release(range(len(self.nodes)))
+
+    def remove_what_was_read(self):
+        if not (witness := self.witness()):
+            return False
+        self.take_away(witness, self.any_node())
+        self.hear(witness)
+
+    @contextmanager
+    def paused(self, victim, seconds):
+        self.note("pause", victim, f"for {seconds:.2f} s")
+        pause(self.nodes[victim])
+        with undone_after(seconds, self.nodes[victim].resume):
+            yield
+
+    @contextmanager
+    def deafened(self, victim, seconds):
+        self.note("drop every reply to", victim, f"for {seconds:.2f} s")
+        relay = self.relays[victim]
+        usual_loss, relay.loss = relay.loss, 1
+        with undone_after(seconds, lambda: setattr(relay, "loss", usual_loss)):
+            yield
+
+    def remove_during(self, absence, victim, seconds, restarts_tracker=False):
+        while not (witness := self.witness()):
+            self.step()
+        node = self.random.choice([n for n in range(len(self.nodes)) if n != victim])
+        with absence(victim, seconds):
+            if restarts_tracker:
+                witness.release([TRACKER])
+                self.restart(TRACKER)
+                self.done["kill"] += 1
+            self.take_away(witness, node)
+            self.hear(witness, reading=try_reading_at_once)
+
+    def pause_briefly(self):
+        """The node's leases outlast the pause."""
+        victim, seconds = self.any_node(), self.random.uniform(0.01, 0.3)
+        if self.random.random() < 0.5:
+            self.remove_during(self.paused, victim, seconds)
+        else:
+            with self.paused(victim, seconds):
+                for _ in range(20):
+                    self.step()
+        self.done["short pause"] += 1
+
+    def longer_than_a_lease(self):
+        return LEASE + self.random.uniform(0.2, 0.6)
+
+    def any_worker(self):
+        return self.random.choice(list(self.relays))
+
+    def pause_worker(self):
+        self.remove_during(self.paused, self.any_worker(), self.longer_than_a_lease())
+        self.done["long pause"] += 1
+
+    def pause_tracker(self):
+        self.remove_during(self.paused, TRACKER, self.longer_than_a_lease())
+        self.done["long pause"] += 1
+
+    def pause_worker_and_kill_tracker(self):
+        """The new tracker does not know which leases the worker holds."""
+        seconds = self.longer_than_a_lease()
+        self.remove_during(self.paused, self.any_worker(), seconds, restarts_tracker=True)
+        self.done["long pause"] += 1
+
+    def deafen_worker(self):
+        self.remove_during(self.deafened, self.any_worker(), self.longer_than_a_lease())
+        self.done["deafening"] += 1
+
     def kill(self):
         """Kills a node and starts it again, often with a commit or a read under way."""
         victim = self.any_node()
@@ -326,7 +463,9 @@ class Driver:
         self.readers = [reader for reader in self.readers if reader.node != victim]
 
     def kill_idle(self, victim):
-        loses_files = self.random.random() < 0.3
+        self.restart(victim, loses_files=self.random.random() < 0.3)
+
+    def restart(self, victim, loses_files=False):
         self.note("kill", victim, "and delete its maps" * loses_files)
         self.nodes[victim].kill()
         if loses_files:
