@@ -340,7 +340,7 @@ TEST(a_foreign_damaged_or_newer_store_is_refused_and_left_alone)
     assert_store_refused(EINVAL);
 
     SFS_AUTO_BUFFER struct sfs_buffer identity = {0};
-    sfs_buffer_add(&identity, BYTES("\x0fshufflefs store\2"));
+    sfs_buffer_add(&identity, BYTES("\x0fshufflefs store\3"));
     sfs_checksum_append(&identity, 0);
     write_file("identity", sfs_buffer_slice(&identity));
     assert_store_refused(ENOTSUP);

@@ -5,7 +5,16 @@ import os
 import shutil
 
 import pytest
-from kit.cluster import KIB, fails_with, fill, metrics, new_address, read, refusal_to_mount
+from kit.cluster import (
+    KIB,
+    fails_with,
+    fill,
+    metrics,
+    new_address,
+    read,
+    refusal_to_mount,
+    requests,
+)
 from kit.harness import commit, eventually, run, shufflefs, status
 from kit.wire import COMMIT, HEARTBEAT, operation_of
 
@@ -123,14 +132,9 @@ def test_a_node_whose_maps_were_all_deleted_reports_them_in_a_few_requests(clust
         commit(job, str(number), b"a\n")
     owner.stop()
     shutil.rmtree(owner.store / "shuffles")
-    before = metrics(tracker)
+    before = requests(tracker)
     owner.start()
-    after = metrics(tracker)
-    requests, heartbeats = (
-        after[name] - before[name]
-        for name in ("tracker_requests_total", "tracker_heartbeats_total")
-    )
-    assert requests - heartbeats <= 4
+    assert requests(tracker) - before <= 4
     assert len(status(job)["lost"]) == 3000
 
 

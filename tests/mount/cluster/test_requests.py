@@ -5,16 +5,11 @@ import os
 import time
 
 import pytest
-from kit.cluster import metrics, new_address
-from kit.harness import commit, eventually, shell, shufflefs, status
+from kit.cluster import metrics, new_address, requests
+from kit.harness import commit, eventually, partitions, shell, shufflefs, status
 from kit.wire import HEARTBEAT, LIST_MAPS, operation_of
 
 ROWS = b"".join(b"%d,x\n" % number for number in range(2000))
-
-
-def requests(tracker):
-    counts = metrics(tracker)
-    return counts["tracker_requests_total"] - counts["tracker_heartbeats_total"]
 
 
 @contextlib.contextmanager
@@ -88,9 +83,7 @@ def test_reading_every_partition_costs_a_few_requests(cluster):
     tracker, owner, reader = cluster.add(), cluster.add(), cluster.add()
     commit(owner.create(partitions=100, maps=1, delimiter=","), "a", ROWS)
     with at_most(10, tracker):
-        assert sum(len(p.read_bytes()) for p in (reader.mount / "job/reduce").iterdir()) == len(
-            ROWS
-        )
+        assert len(b"".join(partitions(reader.mount / "job"))) == len(ROWS)
 
 
 def test_joining_a_cluster_of_many_shuffles_costs_a_few_requests(cluster):

@@ -114,6 +114,12 @@ def metrics(node):
     return {name.removeprefix("shufflefs_"): int(value) for name, value in samples}
 
 
+def requests(tracker):
+    """How many it has answered, heartbeats aside."""
+    counts = metrics(tracker)
+    return counts["tracker_requests_total"] - counts["tracker_heartbeats_total"]
+
+
 def connect(address):
     host, port = address.split(":")
     return socket.create_connection((host, int(port)), timeout=30)
