@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(shufflefs VERSION 0.1.0 DESCRIPTION "Spark's shuffle as a filesystem" LANGUAGES C)
+project(shufflefs VERSION 0.2.0 DESCRIPTION "Spark's shuffle as a filesystem" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
