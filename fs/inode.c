@@ -66,6 +66,7 @@ static struct sfs_inode *find_by_node_id(const struct sfs_filesystem *fs, uint64
 static void retire(struct sfs_filesystem *fs, struct sfs_inode *inode)
 {
     if (!inode->retired)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): until then it is in the table
         HASH_DELETE(hh, fs->by_key, inode);
     inode->retired = true;
 }

@@ -14,7 +14,8 @@ struct sfs_recent_changes {
 void sfs_recent_changes_clear(struct sfs_recent_changes *recent);
 /* Nothing is recorded until this is called. Without memory, mirrors are just sent everything. */
 void sfs_recent_changes_start(struct sfs_recent_changes *recent, uint64_t clock);
-void sfs_recent_changes_add(void *recent, const Sfs__Effect *effect, uint64_t clock);
+/* An observer of effects, whose context is the recent changes. */
+void sfs_recent_changes_add(void *context, const Sfs__Effect *effect, uint64_t clock);
 
 /* Appends the settings as such a node reads them. False if it must not see the shuffle. */
 bool sfs_mirror_settings(const struct sfs_shuffle_state *shuffle, struct sfs_buffer *out);

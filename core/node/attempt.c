@@ -400,7 +400,8 @@ int sfs_attempt_recover(struct sfs_attempts *attempts, struct sfs_shuffle *shuff
     if (!draft)
         return -1;
     draft->state = SFS_FAILED;
-    draft->is_marked = draft->entry.is_hidden = true;
+    draft->is_marked = true;
+    draft->entry.is_hidden = true;
     sfs_error_set(&draft->ending, EIO,
                   "the daemon restarted, and the draft's records were lost; truncate or remove it, "
                   "and write it from its beginning");
