@@ -1,3 +1,4 @@
+add_subdirectory(fakes)
 add_subdirectory(unit)
 add_subdirectory(faults)
 add_subdirectory(fuzz)

@@ -5,7 +5,8 @@ target_link_libraries(unit_support PUBLIC sfs_core PkgConfig::CMOCKA)
 add_custom_target(unit_tests)
 
 foreach(topic text resources settings codec parser json numbers keys
-              sorter store holdings server protocol node)
+              sorter store holdings server protocol node
+              journal rules)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE unit_support)
   set_target_properties(test_${topic} PROPERTIES
@@ -15,3 +16,4 @@ foreach(topic text resources settings codec parser json numbers keys
   set_tests_properties(unit_${topic} PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()
 target_sources(test_node PRIVATE ${PROJECT_SOURCE_DIR}/core/api/shufflefs.c)
+target_link_libraries(test_rules PRIVATE fakes)
