@@ -46,9 +46,10 @@ static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const
     if (attempt && sfs_attempt_is_likely_to_fail(attempt)) {
         SFS_TRY(sfs_map_settle(call->fs->attempts, shuffle, name, &facts, &call->wait, &call->err));
     } else if (!sfs_map_recall_leased(shuffle, name, &facts)) {
-        /* Beginning the attempt asks the same question, and is refused if the map is there. */
-        if (!attempt && !sfs_map_recall(shuffle, name, &facts) &&
-            sfs_process_is_creating(call->thread))
+        /* Beginning the attempt asks the same question, and is refused if the map is there.
+         * But a tracker in this process answers faster than /proc does. */
+        if (!attempt && !sfs_link_is_local(call->fs->attempts->link) &&
+            !sfs_map_recall(shuffle, name, &facts) && sfs_process_is_creating(call->thread))
             return sfs_fail_not_found(call);
         /* This node's own commits are awaited by `open`, which does not hold up the directory. */
         SFS_TRY(sfs_map_ask(shuffle, name, true, &facts, &call->wait, &call->err));

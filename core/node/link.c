@@ -60,6 +60,11 @@ void sfs_link_free(struct sfs_link *link)
     free(link);
 }
 
+bool sfs_link_is_local(const struct sfs_link *link)
+{
+    return link->is_local;
+}
+
 struct sfs_identity sfs_link_identity(struct sfs_link *link)
 {
     SFS_LOCKED(&link->lock);

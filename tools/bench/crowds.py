@@ -101,7 +101,7 @@ def stray_quotes(job: Path, count: str) -> None:
 
 
 def open_statuses(job: Path, count: str) -> None:
-    commit(job, "only", b"key\n")
+    commit(job, "only", b"".join(b"%d\n" % key for key in range(600_000)))
     with ExitStack() as stack:
         files = [stack.enter_context((job / "status").open("rb")) for _ in range(int(count))]
         for file, start in [(file, file.read(1)) for file in files]:
