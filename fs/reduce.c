@@ -71,7 +71,7 @@ static int list_partitions(struct sfs_call *call, struct sfs_inode *directory,
         return 0;
     struct sfs_wait wait = sfs_runtime_wait(call->fs->runtime, &call->wait);
     SFS_AUTO_TOTALS struct sfs_totals *totals =
-        sfs_totals_get(call->fs->reading, shuffle, &wait, &call->err);
+        sfs_totals_get(call->fs->reading, shuffle, true, &wait, &call->err);
     if (!totals)
         return -1;
     /* Where it is not known which are empty, all are listed, and reading them fails. */

@@ -345,7 +345,7 @@ int sfs_file_examine(struct sfs_read_context *reading, const struct sfs_content 
     if (combines && recall_size(content, &facts->size))
         return 0;
     SFS_AUTO_TOTALS struct sfs_totals *totals =
-        sfs_totals_get(reading, content->shuffle, wait, err);
+        sfs_totals_get(reading, content->shuffle, true, wait, err);
     if (!totals)
         return removed_is_stale(err);
     SFS_TRY(check_stamp(content, totals->stamp, err));

@@ -170,8 +170,8 @@ static int fill(struct sfs_report *report, struct sfs_attempts *attempts,
     snapshot.summary.lost = 0;
     for (size_t i = 0; snapshot.roster && i < snapshot.roster->count; i++)
         snapshot.summary.lost += snapshot.roster->maps[i].lost;
-    wait = sfs_brief_wait(caller);
-    if (!(report->totals = sfs_totals_get(reading, shuffle, &wait, err)))
+    wait = sfs_runtime_wait(attempts->runtime, caller);
+    if (!(report->totals = sfs_totals_get(reading, shuffle, false, &wait, err)))
         return -1;
     snapshot.is_exact = report->totals->exact && report->totals->stamp == snapshot.summary.stamp;
     snapshot.spills = snapshot.summary.spills + sfs_shuffle_usage(shuffle)->read_spills;

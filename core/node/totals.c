@@ -91,13 +91,13 @@ static int add_map(struct sfs_locator *locator, const struct sfs_roster_entry *m
 
 /* Returns whether every map answered. A node that fails once is not asked again. */
 static bool add_maps(struct sfs_locator *locator, const struct sfs_roster *roster,
-                     struct sfs_tally *tally, const struct sfs_wait *caller)
+                     struct sfs_tally *tally, bool is_patient, const struct sfs_wait *caller)
 {
     bool exact = true;
     uint64_t failed_node = 0;
     for (const struct sfs_roster_entry *map = roster->maps; map < roster->maps + roster->count;
          map++) {
-        struct sfs_wait wait = caller->patient && exact && !map->lost
+        struct sfs_wait wait = is_patient && exact && !map->lost
                                    ? sfs_wait_renewed(caller, locator->context->timeout_ms)
                                    : sfs_brief_wait(caller);
         struct sfs_error err;
@@ -112,8 +112,8 @@ static bool add_maps(struct sfs_locator *locator, const struct sfs_roster *roste
 }
 
 static struct sfs_totals *recount(struct sfs_read_context *reading, struct sfs_shuffle *shuffle,
-                                  struct sfs_summary summary, const struct sfs_wait *caller,
-                                  struct sfs_error *err)
+                                  struct sfs_summary summary, bool waits_for_holders,
+                                  const struct sfs_wait *caller, struct sfs_error *err)
 {
     SFS_AUTO_ROSTER struct sfs_roster *roster = sfs_shuffle_roster(shuffle, &summary, caller, err);
     if (!roster)
@@ -121,7 +121,8 @@ static struct sfs_totals *recount(struct sfs_read_context *reading, struct sfs_s
     struct sfs_shuffle_locator locator = sfs_locator_of(reading, shuffle, summary.maps_version);
     struct sfs_tally tally = {summary.partitions};
     bool exact =
-        add_maps(&locator.base, roster, &tally, caller) && (summary.stamp || roster->count == 0);
+        add_maps(&locator.base, roster, &tally, waits_for_holders && caller->patient, caller) &&
+        (summary.stamp || roster->count == 0);
     SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
     sfs_tally_encode(&tally, &encoded);
     sfs_tally_clear(&tally);
@@ -138,7 +139,8 @@ static struct sfs_totals *recount(struct sfs_read_context *reading, struct sfs_s
 }
 
 struct sfs_totals *sfs_totals_get(struct sfs_read_context *reading, struct sfs_shuffle *shuffle,
-                                  const struct sfs_wait *wait, struct sfs_error *err)
+                                  bool waits_for_holders, const struct sfs_wait *wait,
+                                  struct sfs_error *err)
 {
     struct sfs_summary summary = sfs_shuffle_summary(shuffle);
     struct sfs_totals *totals = sfs_totals_recall(shuffle, summary.stamp);
@@ -151,7 +153,7 @@ struct sfs_totals *sfs_totals_get(struct sfs_read_context *reading, struct sfs_s
         return NULL;
     summary = sfs_summary_of(exchange.reply);
     if (exchange.reply->answer_case != SFS__REPLY__ANSWER_TOTALS)
-        return recount(reading, shuffle, summary, wait, err);
+        return recount(reading, shuffle, summary, waits_for_holders, wait, err);
     return share(shuffle, &summary, sfs_slice_of_field(exchange.reply->totals->sizes), true, err);
 }
 

@@ -14,9 +14,11 @@ struct sfs_totals {
     struct sfs_size_reader *marks; /* places to start reading that */
 };
 
-/* Of the maps that were last heard of, or of later ones. For the caller to release. */
+/* Of the maps that were last heard of, or of later ones. For the caller to release. Unless it
+ * waits for holders, it asks each only briefly, and so may be inexact. */
 struct sfs_totals *sfs_totals_get(struct sfs_read_context *reading, struct sfs_shuffle *shuffle,
-                                  const struct sfs_wait *wait, struct sfs_error *err);
+                                  bool waits_for_holders, const struct sfs_wait *wait,
+                                  struct sfs_error *err);
 /* Only if they are in a cache. */
 struct sfs_totals *sfs_totals_recall(struct sfs_shuffle *shuffle, uint64_t stamp);
 /* Accepts NULL. */

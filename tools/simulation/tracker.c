@@ -180,7 +180,7 @@ static int read_partition(const struct simulation *sim, struct node *node, uint3
     if (!shuffle || sfs_shuffle_settle_partitions(&node->attempts, shuffle, &wait, err) < 0)
         return -1;
     struct sfs_summary summary = sfs_shuffle_summary(shuffle);
-    SFS_AUTO_TOTALS struct sfs_totals *totals = sfs_totals_get(NULL, shuffle, &wait, err);
+    SFS_AUTO_TOTALS struct sfs_totals *totals = sfs_totals_get(NULL, shuffle, true, &wait, err);
     SFS_AUTO_ROSTER struct sfs_roster *roster =
         totals ? sfs_shuffle_roster(shuffle, &summary, &wait, err) : NULL;
     if (!roster)
