@@ -9,6 +9,9 @@
 #define LONGEST_TRACKER_REPLY SFS_GIB
 #define LONGEST_SIZES_REPLY (32 * SFS_MIB)
 
+/* The first release has only these words to tell an unknown route from other refusals. */
+static const char first_release_refusal[] = "this node speaks version 1 of the protocol";
+
 struct call {
     struct sfs_remote *remote;
     uint64_t node;
@@ -62,9 +65,14 @@ static int call_tracker(struct sfs_tracker *tracker, struct sfs_slice request,
                             .wait = wait};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     sfs_buffer_add(&body, request);
-    if (post_checked(&call, &post, &body, err) < 0)
-        return SFS_FAIL_WITHIN(err, "the tracker at %s", post.address);
-    return 0;
+    if (post_checked(&call, &post, &body, err) == 0)
+        return 0;
+    if (strstr(err->message, first_release_refusal))
+        return SFS_FAIL_FINALLY(err, EIO,
+                                "the tracker at %s runs an older release of shufflefs; upgrade "
+                                "the tracker first, then the other nodes",
+                                post.address);
+    return SFS_FAIL_WITHIN(err, "the tracker at %s", post.address);
 }
 
 static int receive_frames(void *context, struct sfs_slice bytes, struct sfs_error *err)
