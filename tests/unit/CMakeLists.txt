@@ -6,7 +6,7 @@ add_custom_target(unit_tests)
 
 foreach(topic text resources settings codec parser json numbers keys
               sorter store holdings server protocol node
-              journal rules)
+              name_table map_page status_text journal rules service catalog attempt reconciler)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE unit_support)
   set_target_properties(test_${topic} PROPERTIES
@@ -16,4 +16,9 @@ foreach(topic text resources settings codec parser json numbers keys
   set_tests_properties(unit_${topic} PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()
 target_sources(test_node PRIVATE ${PROJECT_SOURCE_DIR}/core/api/shufflefs.c)
-target_link_libraries(test_rules PRIVATE fakes)
+
+add_library(unit_cluster STATIC cluster.c)
+target_link_libraries(unit_cluster PUBLIC unit_support fakes)
+foreach(topic rules service catalog attempt reconciler)
+  target_link_libraries(test_${topic} PRIVATE unit_cluster)
+endforeach()
