@@ -475,7 +475,9 @@ static void notice_silence(struct sfs_service *service, int64_t now)
         int64_t silence_ms =
             contact && member->id != service->options.self ? now - contact->heard_ms : 0;
         struct sfs_decision decision = SFS_NO_DECISION;
-        if (member->presence == SFS__PRESENCE__ALIVE && silence_ms > timeout_ms) {
+        /* A silent node has attempts if it began them before its next heartbeat. */
+        if ((member->presence == SFS__PRESENCE__ALIVE || member->attempts) &&
+            silence_ms > timeout_ms) {
             sfs_log("node %s has been silent for %" PRId64 " ms", member->address, silence_ms);
             sfs_decide_silence(member, sfs_wall_ns(), &decision);
         } else if (member->presence != SFS__PRESENCE__LEFT && member->copies == 0 &&

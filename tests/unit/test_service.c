@@ -274,6 +274,16 @@ TEST(a_pause_of_the_tracker_is_not_silence_of_its_nodes)
     assert_int_equal(presence_of(WRITER), SFS__PRESENCE__ALIVE);
 }
 
+TEST(an_attempt_that_a_silent_node_begins_ends_if_it_stays_silent)
+{
+    fake_tracker_run(&tracker, 2 * (int64_t)FAKE_TIMEOUT_MS, NULL);
+    ANSWERS(BEGIN("b", 6, .commits_on_close = true));
+    fake_tracker_run(&tracker, 2 * (int64_t)FAKE_TIMEOUT_MS, NULL);
+    (void)beat(READER);
+    ANSWERS(FIND_MAP("b"), .settle = SETTLE("b"), .node = READER);
+    assert_true(reply->found->failed && !reply->found->being_written);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +302,7 @@ int main(void)
         IN_CLUSTER(a_copy_of_a_store_takes_over_only_from_a_node_that_has_gone),
         IN_CLUSTER(a_silent_node_stays_a_member_only_while_it_holds_maps),
         IN_CLUSTER(a_pause_of_the_tracker_is_not_silence_of_its_nodes),
+        IN_CLUSTER(an_attempt_that_a_silent_node_begins_ends_if_it_stays_silent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
