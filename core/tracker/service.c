@@ -288,6 +288,19 @@ static int await_revocations(struct visit *visit, uint64_t shuffle, const char *
     }
 }
 
+/* A goodbye may be repeated, like any other request. */
+static int check_member(struct visit *visit)
+{
+    const Sfs__Request *request = visit->request;
+    const struct sfs_member_state *member = sfs_state_member(visit->state, request->node);
+    if (member && member->incarnation == request->incarnation &&
+        (request->operation_case == SFS__REQUEST__OPERATION_LEAVE ||
+         (member->presence != SFS__PRESENCE__LEFT && !member->stopped)))
+        return 0;
+    return SFS_REFUSE(&visit->refusal, NOT_JOINED,
+                      "this node is not a member, or another with its id has taken its place");
+}
+
 static int serve_shuffle(struct visit *visit)
 {
     const Sfs__Request *request = visit->request;
@@ -296,13 +309,14 @@ static int serve_shuffle(struct visit *visit)
         SFS_TRY(settle(visit));
     if (request->operation_case == SFS__REQUEST__OPERATION_LOOK && request->look->until_ready)
         await_readiness(visit);
+    /* It may have left while the request was held. */
+    SFS_TRY(check_member(visit));
     bool done = execute(visit) == 0;
     const struct sfs_shuffle_state *shuffle = sfs_state_subject(visit->state, request);
     visit->must_be_durable =
         shuffle ? shuffle->must_be_durable : service->ledger.removal_must_be_durable;
     if (shuffle) {
-        const struct sfs_member_state *member = sfs_state_member(visit->state, request->node);
-        if (member && member->protocol >= SFS_PROTOCOL)
+        if (sfs_state_member(visit->state, request->node)->protocol >= SFS_PROTOCOL)
             visit->region->failed |=
                 !sfs_lease_grant(&service->leases, visit->contact, shuffle, sfs_now_ms());
         sfs_answer_summary(visit->state, shuffle, request, visit->reply, visit->region);
@@ -319,11 +333,7 @@ static int serve(struct visit *visit)
     const Sfs__Request *request = visit->request;
     if (request->operation_case == SFS__REQUEST__OPERATION_HEARTBEAT)
         return serve_heartbeat(visit);
-    const struct sfs_member_state *member = sfs_state_member(visit->state, request->node);
-    if (!member || member->presence == SFS__PRESENCE__LEFT ||
-        member->incarnation != request->incarnation)
-        return SFS_REFUSE(&visit->refusal, NOT_JOINED,
-                          "this node is not a member, or another with its id has taken its place");
+    SFS_TRY(check_member(visit));
     hear(visit);
     switch (request->operation_case) {
     case SFS__REQUEST__OPERATION_LEAVE:

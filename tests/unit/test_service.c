@@ -284,6 +284,43 @@ TEST(an_attempt_that_a_silent_node_begins_ends_if_it_stays_silent)
     assert_true(reply->found->failed && !reply->found->being_written);
 }
 
+static void *begin_patiently(void *outcome)
+{
+    SFS_AUTO_REGION struct sfs_region region = {0};
+    Sfs__Request request = {BEGIN("b", 7), .settle = SETTLE("b"), .node = READER,
+                            .patience_ms = 1000};
+    Sfs__Reply *answer;
+    struct sfs_error err;
+    *(int *)outcome =
+        exchange(sfs_service_interface(tracker.service), request, &answer, &region, &err);
+    return NULL;
+}
+
+TEST(a_request_that_is_held_while_its_node_leaves_has_no_effect)
+{
+    ANSWERS(BEGIN("b", 6, .commits_on_close = true));
+    pthread_t thread;
+    int outcome;
+    assert_int_equal(pthread_create(&thread, NULL, begin_patiently, &outcome), 0);
+    while (!beat(WRITER)->attempts[0]->awaited)
+        (void)sched_yield();
+    ANSWERS(LEAVE, .node = READER);
+    ANSWERS(END(6, ""));
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    SUCCEEDS(fake_tracker_check_recovery(&tracker, &problem));
+    assert_int_equal(outcome, SFS__REFUSAL_KIND__NOT_JOINED);
+}
+
+TEST(after_its_goodbye_a_node_can_only_repeat_that)
+{
+    for (uint64_t node = WRITER; node <= READER; node++) {
+        ANSWERS(LEAVE, .node = node);
+        REFUSES(NOT_JOINED, BEGIN("b", 6), .node = node);
+        REFUSES(NOT_JOINED, HEARTBEAT(), .node = node);
+        ANSWERS(LEAVE, .node = node);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +340,8 @@ int main(void)
         IN_CLUSTER(a_silent_node_stays_a_member_only_while_it_holds_maps),
         IN_CLUSTER(a_pause_of_the_tracker_is_not_silence_of_its_nodes),
         IN_CLUSTER(an_attempt_that_a_silent_node_begins_ends_if_it_stays_silent),
+        IN_CLUSTER(a_request_that_is_held_while_its_node_leaves_has_no_effect),
+        IN_CLUSTER(after_its_goodbye_a_node_can_only_repeat_that),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
