@@ -23,6 +23,7 @@ struct sfs_service {
     struct sfs_leases leases;
     size_t holders_of_old_leases;
     int64_t old_leases_end_ms, ticked_ms;
+    uint64_t clock_at_start;
     bool stopping;
     pthread_cond_t attempts_changed, readiness_changed, node_heard;
     void (*follower)(void *context, const Sfs__Effect *effect, uint64_t clock);
@@ -246,7 +247,9 @@ static const struct sfs_open_attempt *first_undecided(const struct visit *visit)
 /* Nodes say unasked only once a heartbeat that a close was not the last, so they are asked. */
 static int settle(struct visit *visit)
 {
-    visit->ticket = visit->request->settle->ticket ?: visit->state->clock;
+    /* A ticket from before a restart stands for all that was loaded. */
+    visit->ticket =
+        MAX(visit->request->settle->ticket ?: visit->state->clock, visit->service->clock_at_start);
     const struct sfs_open_attempt *attempt = first_undecided(visit);
     for (; attempt; attempt = next_undecided(visit, attempt->next)) {
         struct sfs_contact *owner = sfs_contact_find(&visit->service->leases, attempt->member->id);
@@ -594,6 +597,7 @@ static int start_run(struct sfs_service *service, struct sfs_error *err)
         service->holders_of_old_leases += contact->holds_old_leases;
     }
     restart_clocks(service, now);
+    service->clock_at_start = state->clock;
     service->ledger.observer = (struct sfs_observer){on_outdated, on_applied, service};
     return sfs_ledger_make_durable(&service->ledger, state->sequence, err);
 }

@@ -321,6 +321,23 @@ TEST(after_its_goodbye_a_node_can_only_repeat_that)
     }
 }
 
+TEST(a_look_goes_on_waiting_for_a_close_when_the_tracker_restarts)
+{
+    ANSWERS(BEGIN("b", 6, .commits_on_close = true));
+    REFUSES(PENDING, LOOK(), .settle = SETTLE(""), .node = READER);
+    Sfs__Settle again = {SFS_IS(settle), .ticket = reply->refusal->ticket};
+    for (uint64_t attempt = 7; attempt < 20; attempt++)
+        ANSWERS(BEGIN("later", attempt));
+    sfs_service_close(tracker.service); /* whose snapshot numbers the changes anew */
+    tracker.service = NULL;
+    SUCCEEDS(fake_tracker_restart(&tracker, &problem));
+    for (uint64_t node = WRITER; node < NODES; node++)
+        confirm(node);
+    REFUSES(PENDING, LOOK(), .settle = &again, .node = READER);
+    ANSWERS(COMMIT("b", 6, 1));
+    ANSWERS(LOOK(), .settle = &again, .node = READER);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -342,6 +359,7 @@ int main(void)
         IN_CLUSTER(an_attempt_that_a_silent_node_begins_ends_if_it_stays_silent),
         IN_CLUSTER(a_request_that_is_held_while_its_node_leaves_has_no_effect),
         IN_CLUSTER(after_its_goodbye_a_node_can_only_repeat_that),
+        IN_CLUSTER(a_look_goes_on_waiting_for_a_close_when_the_tracker_restarts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
