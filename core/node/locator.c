@@ -3,6 +3,8 @@
 #include "node/facts.h"
 #include "store/holdings.h"
 
+enum { MOST_TRIES = 4 };
+
 int sfs_locate(struct sfs_shuffle *shuffle, const struct sfs_map *map, struct sfs_piece *piece,
                struct sfs_error *err)
 {
@@ -44,16 +46,15 @@ static int report_own_damage(struct sfs_shuffle *shuffle, const struct sfs_piece
     return sfs_shuffle_ask(shuffle, &exchange, wait, err);
 }
 
-static int relocate(struct sfs_locator *base, struct sfs_piece *pieces, size_t count,
-                    const struct sfs_wait *caller, struct sfs_error *err)
+static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_piece *pieces,
+                          size_t count, bool *tracker_answers, const struct sfs_wait *caller,
+                          struct sfs_error *err)
 {
-    const struct sfs_shuffle_locator *locator =
-        SFS_CONTAINER(base, struct sfs_shuffle_locator, base);
     struct sfs_shuffle *shuffle = locator->shuffle;
     /* Without the tracker, readers go on with the copies that they know. */
     struct sfs_wait wait = sfs_brief_wait(caller);
     struct sfs_error away;
-    bool tracker_answers = report_own_damage(shuffle, pieces, count, &wait, &away) == 0;
+    *tracker_answers = report_own_damage(shuffle, pieces, count, &wait, &away) == 0;
     bool any_changed = sfs_shuffle_summary(shuffle).maps_version != locator->maps_version;
     bool moved = false;
     for (struct sfs_piece *piece = pieces; piece < pieces + count; piece++) {
@@ -64,8 +65,8 @@ static int relocate(struct sfs_locator *base, struct sfs_piece *pieces, size_t c
             continue;
         wait = sfs_brief_wait(caller);
         if (!is_gone && !sfs_map_recall(shuffle, name, &facts) &&
-            !(tracker_answers =
-                  tracker_answers && sfs_map_ask(shuffle, name, false, &facts, &wait, &away) == 0))
+            !(*tracker_answers =
+                  *tracker_answers && sfs_map_ask(shuffle, name, false, &facts, &wait, &away) == 0))
             continue;
         if (!facts.committed || facts.map.content != piece->map->content)
             return SFS_FAIL(err, ESTALE, "map '%s' has been removed", name);
@@ -74,6 +75,21 @@ static int relocate(struct sfs_locator *base, struct sfs_piece *pieces, size_t c
         moved |= piece->attempt != before.attempt || piece->node != before.node;
     }
     return moved;
+}
+
+/* One lost reply must not make a removed map look like a damaged one. */
+static int relocate(struct sfs_locator *base, struct sfs_piece *pieces, size_t count,
+                    const struct sfs_wait *caller, struct sfs_error *err)
+{
+    const struct sfs_shuffle_locator *locator =
+        SFS_CONTAINER(base, struct sfs_shuffle_locator, base);
+    int64_t deadline_ms = sfs_brief_wait(caller).deadline_ms;
+    for (int tries = 1;; tries++) {
+        bool tracker_answers;
+        int moved = try_relocating(locator, pieces, count, &tracker_answers, caller, err);
+        if (moved != 0 || tracker_answers || tries == MOST_TRIES || sfs_now_ms() >= deadline_ms)
+            return moved;
+    }
 }
 
 struct sfs_shuffle_locator sfs_locator_of(struct sfs_read_context *reading,
