@@ -1,16 +1,24 @@
 """Stores that earlier releases wrote stay readable, and their maps stay the same maps."""
 
+import errno
 import os
 import runpy
 import shutil
 import struct
 
 import pytest
+from kit.cluster import fails_with
 from kit.harness import ROOT, commit, shufflefs, status
+from kit.wire import decode
 
+LOG_HEADER_SIZE = 32
 RELEASED = sorted((ROOT / "tests" / "data").glob("store-v*"))
-pytestmark = pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
 needs_owner = pytest.mark.skipif(os.geteuid() != 0, reason="the stored shuffles belong to root")
+
+
+@pytest.fixture(params=RELEASED, ids=lambda path: path.name)
+def released(request):
+    return request.param
 
 
 @pytest.fixture
@@ -20,7 +28,7 @@ def shuffles(released):
 
 @pytest.fixture
 def store(released, tmp_path):
-    return shutil.copytree(released / "store", tmp_path / "store")
+    return shutil.copytree(released / "store", tmp_path / "store", symlinks=True)
 
 
 def files_of(store):
@@ -42,12 +50,23 @@ def assert_holds(node, shuffles):
             assert totals["bytes"] == sum(len(blocks[number]) for blocks in shuffle.blocks.values())
 
 
-def test_the_sample_has_every_layout_and_commands_after_its_snapshot(released):
+def snapshot_end(log):
+    """Format 1 has a snapshot of one record. Later ones end theirs with an empty record."""
+    offset = LOG_HEADER_SIZE
+    while True:
+        (length,) = struct.unpack_from("<Q", log, offset)
+        number_and_body = log[offset + 8 : offset + length - 8]
+        offset += length
+        if log.startswith(b"shufflefs log 1\n") or len(list(decode(number_and_body))) == 1:
+            return offset
+
+
+def test_the_sample_has_every_layout_and_records_after_its_snapshot(released):
     for pattern in ("*.data", "shuffle_*_2", "merged_shuffle_*"):
         assert list((released / "store" / "shuffles").rglob(pattern))
     log = (released / "store" / "tracker.log").read_bytes()
-    durable, _, snapshot = struct.unpack_from("<QQQ", log, 16)
-    assert 32 + snapshot < durable <= len(log)
+    (durable,) = struct.unpack_from("<Q", log, 16)
+    assert snapshot_end(log) < durable <= len(log)
 
 
 def test_every_byte_reads_back_also_after_a_restart(make_node, store, shuffles):
@@ -96,3 +115,17 @@ def test_new_maps_join_the_old_ones(make_node, store, shuffles):
         commit(node.mount / name, first, shuffle.input(first))
         shufflefs("seal", node.mount / name)
     assert_holds(node.restart(), shuffles)
+
+
+@needs_owner
+@pytest.mark.parametrize("released", RELEASED[1:], ids=lambda path: path.name)
+def test_a_draft_that_was_cut_short_takes_no_second_half(make_node, store, released):
+    """Format 1 has no marks of drafts."""
+
+    def append(path):
+        with open(path, "ab") as file:
+            file.write(b"fig\tthe second half\n")
+
+    node = make_node(store=store)
+    for draft in runpy.run_path(released / "contents.py")["CUT_DRAFTS"]:
+        fails_with(errno.EIO, append, node.mount / draft)
