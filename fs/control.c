@@ -45,8 +45,8 @@ static int end_draft(struct sfs_call *call, struct control *control,
         return SFS_FAIL(&call->err, EINVAL, "no draft has been adopted");
     if (request->operation == SFS_CONTROL_FAIL) {
         sfs_error_set(&call->err, EIO, "%.*s",
-                      (int)MIN(request->text.length, sizeof call->err.message),
-                      request->text.bytes);
+                      (int)MIN(request->failure.length, sizeof call->err.message),
+                      request->failure.bytes);
         return fail_draft(call, control, &call->err);
     }
     SFS_AUTO_ATTEMPT struct sfs_attempt *draft = SFS_TAKE(control->draft);
@@ -63,7 +63,7 @@ static int end_draft(struct sfs_call *call, struct control *control,
 static int adopt(struct sfs_call *call, struct control *control, struct sfs_shuffle *shuffle,
                  const struct sfs_control_request *request, struct sfs_buffer *text)
 {
-    SFS_AUTO_FREE char *name = sfs_slice_copy(request->text, &call->err);
+    SFS_AUTO_FREE char *name = sfs_slice_copy(request->draft, &call->err);
     if (!name)
         return -1;
     if (control->draft || !sfs_is_draft_name(name) || sfs_check_file_name(name, &call->err) < 0)
@@ -99,13 +99,13 @@ static int perform(struct sfs_call *call, struct control *control, struct sfs_bu
         return end_draft(call, control, &request, text);
     SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =
         request.operation == SFS_CONTROL_CREATE
-            ? sfs_shuffle_create(fs->catalog, request.shuffle, request.text, call->caller, true,
+            ? sfs_shuffle_create(fs->catalog, request.shuffle, request.settings, call->caller, true,
                                  &call->wait, err)
             : sfs_shuffle_open(fs->catalog, request.shuffle, &call->wait, err);
     if (!shuffle)
         return -1;
     if (request.operation == SFS_CONTROL_WAIT)
-        return sfs_shuffle_await(fs->attempts, shuffle, sfs_now_ms() + (int64_t)request.number,
+        return sfs_shuffle_await(fs->attempts, shuffle, sfs_now_ms() + (int64_t)request.timeout_ms,
                                  &call->wait, err);
     if (request.operation == SFS_CONTROL_HAS_MAP)
         return check_has_map(call, shuffle, request.map);

@@ -9,43 +9,52 @@
 #define SFS_CONTROL_FILE ".control"
 
 enum sfs_control_operation {
-    SFS_CONTROL_CREATE, /* text: settings */
+    SFS_CONTROL_CREATE,
     SFS_CONTROL_REMOVE,
     SFS_CONTROL_SEAL,
-    SFS_CONTROL_WAIT,    /* number: milliseconds */
+    SFS_CONTROL_WAIT,
     SFS_CONTROL_HAS_MAP, /* ENODATA unless `map` has committed and is not lost */
-    SFS_CONTROL_ADOPT,  /* starts the draft `text`, which fails as `map` if .control closes first */
-    SFS_CONTROL_COMMIT, /* that draft */
-    SFS_CONTROL_FAIL,   /* that draft; text: why */
-    SFS_CONTROL_SETTLE, /* every closed map of this node */
+    SFS_CONTROL_ADOPT,   /* starts `draft` for `map`, which fails if .control closes first */
+    SFS_CONTROL_COMMIT,  /* that draft */
+    SFS_CONTROL_FAIL,    /* that draft */
+    SFS_CONTROL_SETTLE,  /* every closed map of this node */
     SFS_CONTROL_OPERATIONS
 };
 
 struct sfs_control_request {
-    uint64_t operation, number;
+    uint64_t operation;
     char shuffle[SFS_NAME_SIZE], map[SFS_NAME_SIZE];
-    struct sfs_slice text;
+    uint64_t timeout_ms;                       /* for WAIT */
+    struct sfs_slice settings, draft, failure; /* for CREATE, ADOPT and FAIL */
 };
 
-static inline void sfs_control_encode(const struct sfs_control_request *request,
-                                      struct sfs_buffer *out)
+/* No operation has more than one of those three, so a request carries one. */
+static inline struct sfs_slice *sfs_control_bytes(struct sfs_control_request *request)
+{
+    return request->operation == SFS_CONTROL_ADOPT  ? &request->draft
+           : request->operation == SFS_CONTROL_FAIL ? &request->failure
+                                                    : &request->settings;
+}
+
+static inline void sfs_control_encode(struct sfs_control_request *request, struct sfs_buffer *out)
 {
     sfs_put_number(out, request->operation);
-    sfs_put_number(out, request->number);
+    sfs_put_number(out, request->timeout_ms);
     sfs_put_text(out, request->shuffle);
     sfs_put_text(out, request->map);
-    sfs_put_bytes(out, request->text);
+    sfs_put_bytes(out, *sfs_control_bytes(request));
 }
 
 static inline int sfs_control_decode(struct sfs_slice message, struct sfs_control_request *request,
                                      struct sfs_error *err)
 {
     struct sfs_cursor in = {message};
+    *request = (struct sfs_control_request){0};
     request->operation = sfs_get_at_most(&in, SFS_CONTROL_OPERATIONS - 1);
-    request->number = sfs_get_at_most(&in, INT64_MAX / 2);
+    request->timeout_ms = sfs_get_at_most(&in, INT64_MAX / 2);
     sfs_get_text(&in, request->shuffle, sizeof request->shuffle);
     sfs_get_text(&in, request->map, sizeof request->map);
-    request->text = sfs_get_bytes(&in);
+    *sfs_control_bytes(request) = sfs_get_bytes(&in);
     return sfs_cursor_check(&in, "request; is the mount of another release?", err);
 }
 

@@ -525,6 +525,8 @@ int sfs_attempt_close(struct sfs_attempt *attempt, bool likely_to_fail, uint64_t
     struct sfs_closes *closes = &attempt->attempts->closes;
     SFS_TRY(sfs_attempt_check(attempt, err));
     attempt->likely_to_fail = likely_to_fail;
+    if (!sfs_shuffle_is_leased(attempt->entry.shuffle))
+        sfs_closes_doubt(closes, &attempt->closable);
     Sfs__Closing news;
     *close = sfs_closes_note(closes, &attempt->closable, attempt->entry.size == 0, &news);
     if (!news.sequence)

@@ -12,6 +12,7 @@ int sfs_attempts_init(struct sfs_attempts *attempts, struct sfs_runtime *runtime
 void sfs_attempts_review(struct sfs_attempts *attempts, const Sfs__News *news,
                          Sfs__Heartbeat *heartbeat, struct sfs_region *region)
 {
+    sfs_closes_doubt(&attempts->closes, NULL);
     for (size_t i = 0; i < news->n_attempts; i++) {
         const Sfs__News__OpenAttempt *open = news->attempts[i];
         Sfs__Closing reopened = {0};

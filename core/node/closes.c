@@ -83,6 +83,14 @@ void sfs_closes_review(struct sfs_closes *closes, const Sfs__News__OpenAttempt *
     }
 }
 
+void sfs_closes_doubt(struct sfs_closes *closes, struct sfs_closable *file)
+{
+    SFS_LOCKED(&closes->lock);
+    for (struct sfs_closable *each = file ?: closes->by_attempt; each;
+         each = file ? NULL : each->hh.next)
+        each->announced = false;
+}
+
 static bool matches(const struct sfs_closable *file, struct sfs_close_filter filter)
 {
     return file->closed && (!filter.shuffle || file->shuffle == filter.shuffle) &&

@@ -51,6 +51,10 @@ void sfs_closes_note_open(struct sfs_closes *closes, struct sfs_closable *file, 
 void sfs_closes_review(struct sfs_closes *closes, const Sfs__News__OpenAttempt *open,
                        Sfs__Closing *news);
 
+/* For when the tracker may have ended an attempt: its next close is announced, and so fails aloud.
+ * With NULL, that of every attempt. */
+void sfs_closes_doubt(struct sfs_closes *closes, struct sfs_closable *file);
+
 struct sfs_close_filter {
     uint64_t shuffle; /* 0 for all */
     const char *map;  /* NULL for all */

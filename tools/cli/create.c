@@ -123,7 +123,7 @@ static int run_create(const struct sfs_arguments *arguments)
     if (sfs_buffer_check(&text, &err) < 0 || sfs_client_open(&client, job, &err) < 0)
         return sfs_complain(job, &err);
     struct sfs_control_request request = {.operation = SFS_CONTROL_CREATE,
-                                          .text = sfs_buffer_slice(&text)};
+                                          .settings = sfs_buffer_slice(&text)};
     if (sfs_client_ask(&client, request, &err) == 0)
         return SFS_EXIT_DONE;
     return err.code == EINVAL ? sfs_misuse(arguments, "%s", err.message) : sfs_complain(job, &err);

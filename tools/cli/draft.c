@@ -31,7 +31,7 @@ int sfs_own_draft_open(struct sfs_own_draft *draft, const char *job, const char 
     char name[SFS_NAME_SIZE], path[PATH_MAX];
     (void)snprintf(name, sizeof name, ".%.200s.%016" PRIx64, map, id);
     request.operation = SFS_CONTROL_ADOPT;
-    request.text = sfs_slice_of(name);
+    request.draft = sfs_slice_of(name);
     SFS_TRY(sfs_client_ask(client, request, err));
     (void)snprintf(path, sizeof path, "%s/%s/%.255s/%s", client->mount_point, client->shuffle,
                    client->answer[0] ? client->answer : "map", name);
@@ -56,7 +56,7 @@ int sfs_own_draft_fail(struct sfs_own_draft *draft, struct sfs_error *err)
 {
     struct sfs_error why = *err;
     struct sfs_control_request request = {.operation = SFS_CONTROL_FAIL,
-                                          .text = sfs_slice_of(why.message)};
+                                          .failure = sfs_slice_of(why.message)};
     (void)sfs_client_ask(&draft->client, request, err);
     return -1;
 }

@@ -31,8 +31,9 @@ static int run_rm(const struct sfs_arguments *arguments)
 static int run_wait(const struct sfs_arguments *arguments)
 {
     const char *job = arguments->operands[0], *timeout = sfs_flag_value(arguments, "timeout");
-    struct sfs_control_request request = {.operation = SFS_CONTROL_WAIT, .number = INT64_MAX / 2};
-    if (timeout && !sfs_parse_duration(sfs_slice_of(timeout), &request.number))
+    struct sfs_control_request request = {.operation = SFS_CONTROL_WAIT,
+                                          .timeout_ms = INT64_MAX / 2};
+    if (timeout && !sfs_parse_duration(sfs_slice_of(timeout), &request.timeout_ms))
         return sfs_misuse(arguments, "--timeout: '%s' is not a number of seconds", timeout);
     struct sfs_error err;
     if (ask(job, request, &err) == 0)
