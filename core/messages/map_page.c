@@ -105,7 +105,7 @@ static int read_columns(const Sfs__MapColumns *columns, struct sfs_roster *roste
             return fail_malformed(err);
         memcpy(name + shared, tails.bytes, tail_size);
         tails = sfs_slice_after(tails, tail_size);
-        if (strchr(name, '/') ||
+        if (sfs_check_file_name(name, err) < 0 ||
             strverscmp(roster->count ? roster->maps[roster->count - 1].name : "", name) >= 0)
             return fail_malformed(err);
         uint64_t attempt = attempts[node] += (uint64_t)columns->attempt_step[i];

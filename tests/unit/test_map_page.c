@@ -98,6 +98,7 @@ TEST(names_must_be_file_names_in_order)
     FAILS(read_names("a", "a"), EPROTO);
     FAILS(read_names("", "a"), EPROTO);
     FAILS(read_names("a", "b/c"), EPROTO);
+    FAILS(read_names("..", "a"), EPROTO);
 }
 
 TEST(a_cut_page_is_refused)
