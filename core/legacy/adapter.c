@@ -137,6 +137,11 @@ static uint64_t describe(void *context, const struct sfs_ledger *ledger)
 static int ask(struct exchange *exchange, Sfs__Reply *reply, const struct sfs_wait *wait,
                struct sfs_error *err)
 {
+    /* These may take effect and then be held, and must not be judged a second time. */
+    uint64_t operation = exchange->command.operation;
+    if (operation == SFS_LEGACY_CONFIGURE || operation == SFS_LEGACY_UNSEAL ||
+        operation == SFS_LEGACY_REMOVE)
+        SFS_TRY(sfs_random_id(&exchange->request.id, err));
     for (int holds = 1;; holds++) {
         SFS_TRY(sfs_service_answer(exchange->adapter->service, &exchange->request, reply,
                                    &exchange->region, wait, err));

@@ -6,7 +6,8 @@ add_custom_target(unit_tests)
 
 foreach(topic text resources settings codec parser json numbers keys
               sorter store holdings server protocol node
-              name_table map_page status_text journal rules service catalog attempt reconciler)
+              name_table map_page status_text journal
+              rules service catalog attempt reconciler legacy)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE unit_support)
   set_target_properties(test_${topic} PROPERTIES
@@ -19,6 +20,6 @@ target_sources(test_node PRIVATE ${PROJECT_SOURCE_DIR}/core/api/shufflefs.c)
 
 add_library(unit_cluster STATIC cluster.c)
 target_link_libraries(unit_cluster PUBLIC unit_support fakes)
-foreach(topic rules service catalog attempt reconciler)
+foreach(topic rules service catalog attempt reconciler legacy)
   target_link_libraries(test_${topic} PRIVATE unit_cluster)
 endforeach()

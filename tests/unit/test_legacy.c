@@ -1,0 +1,59 @@
+/* Protocol 1, in a cluster that also has nodes of today's protocol. */
+#include "cluster.h"
+
+#include "fakes/clock.h"
+#include "legacy/adapter.h"
+#include "legacy/command.h"
+
+enum { OLD_NODE = 9, NUMBERS_BEFORE_COMMAND = 10 };
+
+static bool give_up_holding(void *unused)
+{
+    (void)unused;
+    pass_time(SFS_LONGEST_HOLD_MS);
+    return true;
+}
+
+/* The reply's errno. The tracker's holds run out, since no node confirms a revocation. */
+static uint64_t ask(enum sfs_legacy_operation operation, uint64_t number, const char *text)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer request = {0};
+    SFS_AUTO_BUFFER struct sfs_buffer reply = {0};
+    const uint64_t numbers[NUMBERS_BEFORE_COMMAND + 10] = {
+        [NUMBERS_BEFORE_COMMAND] = operation, 0, OLD_NODE, sfs_shuffle_id(writer.job), 0, number};
+    for (size_t i = 0; i < SFS_COUNT(numbers); i++)
+        sfs_put_number(&request, numbers[i]);
+    sfs_put_text(&request, "");
+    sfs_put_text(&request, text);
+    sfs_put_text(&request, "");
+    struct sfs_adapter *adapter = MADE(sfs_adapter_new(tracker.service, &problem));
+    struct sfs_tracker *interface = sfs_adapter_interface(adapter);
+    SUCCEEDS(interface->call(interface, sfs_buffer_slice(&request), &reply,
+                             &(struct sfs_wait){.cancelled = give_up_holding}, &problem));
+    sfs_adapter_free(adapter);
+    return sfs_get_number(&(struct sfs_cursor){sfs_buffer_slice(&reply)});
+}
+
+TEST(new_settings_that_wait_for_a_lease_to_end_succeed)
+{
+    assert_int_equal(ask(SFS_LEGACY_HEARTBEAT, 0, "old:1"), 0);
+    uint64_t version = sfs_shuffle_summary(writer.job).settings_version;
+    assert_int_equal(ask(SFS_LEGACY_CONFIGURE, version, "partitions=7"), 0);
+    assert_int_equal(ask(SFS_LEGACY_CONFIGURE, version, "partitions=8"), EAGAIN);
+}
+
+TEST(a_removal_that_waits_for_a_lease_to_end_succeeds)
+{
+    assert_int_equal(ask(SFS_LEGACY_HEARTBEAT, 0, "old:1"), 0);
+    assert_int_equal(ask(SFS_LEGACY_REMOVE, 0, ""), 0);
+    assert_int_equal(ask(SFS_LEGACY_REMOVE, 0, ""), ENOENT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        IN_CLUSTER(new_settings_that_wait_for_a_lease_to_end_succeed),
+        IN_CLUSTER(a_removal_that_waits_for_a_lease_to_end_succeeds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
