@@ -51,11 +51,14 @@ def test_a_map_costs_three_requests_and_its_writer_is_sent_no_list(cluster, tmp_
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root is sure to see why a name is looked up")
 def test_a_map_that_is_open_over_many_heartbeats_costs_three_too(cluster):
-    tracker, writer = cluster.add("--timeout", 2), cluster.add()
+    tracker, writer = cluster.add(), cluster.add()
     job = writer.create(partitions=1)
     commit(job, "first", b"a\n")
     with at_most(3, tracker):
-        shell(f"python3 -uc 'import time; print(1); time.sleep(1.5); print(2)' > {job}/map/slow")
+        with open(job / "map/slow", "wb", buffering=0) as file:
+            file.write(b"1\n")
+            time.sleep(2.2)
+            file.write(b"2\n")
         eventually(lambda: metrics(writer)["commits_total"] == 2)
     assert (job / "map/slow").read_bytes() == b"1\n2\n"
 
