@@ -15,12 +15,12 @@ struct sfs_effects {
 /* Leaves it empty and usable. */
 void sfs_effects_clear(struct sfs_effects *effects);
 
-void sfs_effect_run(struct sfs_effects *effects, struct sfs_run run);
+void sfs_effect_run(struct sfs_effects *effects, struct sfs_run started);
 void sfs_effect_member(struct sfs_effects *effects, Sfs__Member member);
 void sfs_effect_made(struct sfs_effects *effects, uint64_t shuffle, Sfs__Shuffle made);
 void sfs_effect_removed(struct sfs_effects *effects, uint64_t shuffle);
 void sfs_effect_settings(struct sfs_effects *effects, uint64_t shuffle, Sfs__Settings settings);
-void sfs_effect_header(struct sfs_effects *effects, uint64_t shuffle, Sfs__Header header);
+void sfs_effect_header(struct sfs_effects *effects, uint64_t shuffle, Sfs__Header given);
 void sfs_effect_progress(struct sfs_effects *effects, uint64_t shuffle, Sfs__Progress progress);
 void sfs_effect_map(struct sfs_effects *effects, uint64_t shuffle, const struct sfs_map *map);
 void sfs_effect_map_removed(struct sfs_effects *effects, uint64_t shuffle, const char *name);

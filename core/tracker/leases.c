@@ -103,11 +103,11 @@ bool sfs_lease_grant(struct sfs_leases *leases, struct sfs_contact *contact,
     return true;
 }
 
-void sfs_leases_revoke(struct sfs_leases *leases, uint64_t id, enum sfs_outdating how,
+void sfs_leases_revoke(struct sfs_leases *leases, uint64_t shuffle, enum sfs_outdating how,
                        uint64_t clock)
 {
-    const struct sfs_leased *shuffle = find_leased(leases, id);
-    for (struct sfs_lease *lease = shuffle ? shuffle->leases : NULL; lease; lease = lease->next) {
+    const struct sfs_leased *leased = find_leased(leases, shuffle);
+    for (struct sfs_lease *lease = leased ? leased->leases : NULL; lease; lease = lease->next) {
         /* One whose revocation is not confirmed may still be in use. */
         if (!lease->is_held && !lease->revoked_at)
             continue;

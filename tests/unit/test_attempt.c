@@ -60,6 +60,7 @@ TEST(a_draft_costs_two_requests_once_the_settings_are_fixed)
     ATTEMPT(second, SFS_DRAFT, "b.tmp");
     SUCCEEDS(sfs_attempt_commit(second, "b", ONCE, &problem));
     assert_int_equal(tracker.requests, 1 + 2);
+    assert_int_equal(sfs_attempt_state(first), SFS_WRITING);
 }
 
 static struct sfs_attempt *closed;
@@ -153,7 +154,7 @@ TEST(a_heartbeat_ends_an_attempt_that_nobody_writes)
     assert_true(facts_of("a").being_written);
     beat_everywhere();
     assert_failed("a");
-    assert_true(facts_of("live").being_written);
+    SUCCEEDS(sfs_attempt_commit(live, NULL, ONCE, &problem));
 }
 
 TEST(a_refused_beginning_leaves_no_trace)

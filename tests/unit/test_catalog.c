@@ -98,7 +98,8 @@ TEST(a_bound_whose_reply_is_lost_is_stored_once)
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     SUCCEEDS(sfs_shuffle_print_settings(writer.job, &text, ONCE, &problem));
     sfs_buffer_put(&text, '\0');
-    assert_null(strstr(MADE(strstr(MADE(text.bytes), "bound=m\n")) + 1, "bound=m\n"));
+    const char *bound = MADE(strstr(sfs_buffer_slice(&text).bytes, "bound=m\n"));
+    assert_null(strstr(bound + 1, "bound=m\n"));
 }
 
 int main(void)

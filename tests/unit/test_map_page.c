@@ -8,7 +8,7 @@ static void discard(struct sfs_roster **roster)
 {
     sfs_roster_discard(*roster);
 }
-#define ROSTER(name) SFS_AUTO(discard) struct sfs_roster *name = MADE(sfs_roster_new(0, &problem))
+#define ROSTER(name) SFS_AUTO(discard) struct sfs_roster *(name) = MADE(sfs_roster_new(0, &problem))
 
 /* Returns how many of the maps fit. */
 static size_t write_page(const struct sfs_roster_entry *maps, size_t count, struct sfs_buffer *page)

@@ -9,8 +9,8 @@ enum { NAMES = 1500, ROUNDS = 12 };
 /* Every name that may be used, in order, and what the table should have under it. */
 static struct expected {
     char name[NAME_MAX + 1];
-    bool is_present;
     size_t length;
+    bool is_present;
     char value[SFS_LONGEST_NAMED_VALUE];
 } sorted[NAMES];
 
