@@ -233,6 +233,25 @@ void sfs_settings_renew(struct sfs_settings *settings)
     settings->edition = SFS_SECOND_EDITION;
 }
 
+bool sfs_settings_hash_null_as_text(const struct sfs_settings *settings)
+{
+    return strcmp(settings->partitioner, "spark") == 0 &&
+           (settings->null_as_text ||
+            (settings->edition == SFS_FIRST_EDITION && settings->format == SFS_JSONL));
+}
+
+/* For what one command tells another, and users need not set. */
+static int set_mark(bool *mark, struct sfs_slice name, struct sfs_slice value,
+                    struct sfs_error *err)
+{
+    value = sfs_trim(value);
+    if (value.length > 0 && !is_word(value, "true") && !is_word(value, "false"))
+        return SFS_FAIL(err, EINVAL, "%.*s=%.*s: expected true or false", SFS_EXCERPT(name),
+                        SFS_EXCERPT(value));
+    *mark = is_word(value, "true");
+    return 0;
+}
+
 static int set_edition(struct sfs_settings *settings, struct sfs_slice value, struct sfs_error *err)
 {
     uint64_t edition;
@@ -275,6 +294,10 @@ int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struc
         return add_bound(settings, value, err);
     if (sfs_slice_is(name, "edition"))
         return set_edition(settings, value, err);
+    if (sfs_slice_is(name, "null_as_text"))
+        return set_mark(&settings->null_as_text, name, value, err);
+    if (sfs_slice_is(name, "bounds_sampled"))
+        return set_mark(&settings->bounds_sampled, name, value, err);
     for (const struct key *key = keys; key < keys + SFS_COUNT(keys); key++) {
         const char *spark_name = key->help.spark_name;
         if (!sfs_slice_is(name, key->help.name) && !(spark_name && sfs_slice_is(name, spark_name)))
@@ -376,6 +399,8 @@ void sfs_settings_print(const struct sfs_settings *settings, bool only_given,
     if (only_given && settings->edition != SFS_FIRST_EDITION)
         sfs_buffer_printf(out, "edition=%" PRIu64 "\n", settings->edition);
     print_keys(settings, only_given, out);
+    if (only_given ? settings->null_as_text : sfs_settings_hash_null_as_text(settings))
+        sfs_buffer_printf(out, "null_as_text=true\n");
 }
 
 static bool mentions(const struct sfs_settings *settings, char byte)
@@ -441,8 +466,14 @@ int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_se
 {
     SFS_AUTO_BUFFER struct sfs_buffer present_text = {0};
     SFS_AUTO_BUFFER struct sfs_buffer wanted_text = {0};
-    sfs_settings_print(present, false, &present_text);
-    sfs_settings_print(wanted, false, &wanted_text);
+    struct sfs_settings asked = *wanted;
+    /* The release that made it chose other bounds from the same files. */
+    if (wanted->bounds_sampled && present->edition == SFS_FIRST_EDITION) {
+        asked.bounds = present->bounds;
+        asked.bound_count = present->bound_count;
+    }
+    print_keys(present, false, &present_text);
+    print_keys(&asked, false, &wanted_text);
     SFS_TRY(sfs_buffer_check(&present_text, err));
     SFS_TRY(sfs_buffer_check(&wanted_text, err));
     struct sfs_slice left = sfs_buffer_slice(&present_text), right = sfs_buffer_slice(&wanted_text);
@@ -451,5 +482,8 @@ int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_se
         if (!sfs_slice_equal(has, wants))
             return SFS_FAIL(err, EEXIST, "it has '%.*s' where '%.*s' is asked for",
                             SFS_EXCERPT(has), SFS_EXCERPT(wants));
+    /* A first-edition shuffle was made without asking for it. */
+    if (present->edition != SFS_FIRST_EDITION && present->null_as_text != wanted->null_as_text)
+        return SFS_FAIL(err, EEXIST, "it places null keys otherwise; see null_as_text and --like");
     return 0;
 }

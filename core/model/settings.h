@@ -36,6 +36,8 @@ struct sfs_settings {
     uint64_t delimiter, escape /* 0: none */;
     uint64_t skip, bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
     bool delimiter_given; /* else each map may have its own */
+    bool null_as_text;    /* see sfs_settings_hash_null_as_text */
+    bool bounds_sampled;  /* said in a request to create, and never printed */
     bool header, output_header, list_empty, map_side_combine;
     bool consolidate, spill, spill_compress, sync;
     char key[SFS_FIELD_LIST_SIZE], order_by[SFS_FIELD_LIST_SIZE], combine[SFS_FIELD_LIST_SIZE];
@@ -56,6 +58,10 @@ void sfs_settings_free(struct sfs_settings *settings);
 
 /* Marks the settings as those of a new shuffle. Text that names no edition is of the first. */
 void sfs_settings_renew(struct sfs_settings *settings);
+
+/* Whether partitioner=spark places a null as the text "null". JSON shuffles of the first edition
+ * do, and so must those that are joined with one. */
+bool sfs_settings_hash_null_as_text(const struct sfs_settings *settings);
 
 /* An empty value restores the default. Each `bound` adds one. EINVAL changes nothing. */
 int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,

@@ -7,7 +7,7 @@ enum { PREFIX_SIZE = 8 };
 
 static ssize_t scan_pairs(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     struct sfs_slice rest = data;
     while (batch->count < scanner->batch_limit && rest.length >= PREFIX_SIZE) {
         struct sfs_slice key = {rest.bytes + PREFIX_SIZE, sfs_load_be32(rest.bytes)};
@@ -52,7 +52,7 @@ static void put_combined_pair(const struct sfs_recipe *recipe, struct sfs_slice 
 static ssize_t scan_framed(struct sfs_scanner *scanner, struct sfs_slice data,
                            struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     uint64_t partitions = scanner->recipe->settings.partitions;
     struct sfs_slice rest = data;
     while (batch->count < scanner->batch_limit && rest.length >= PREFIX_SIZE) {

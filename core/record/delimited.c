@@ -12,13 +12,12 @@ static inline bool is_regular(const struct sfs_scanner *scanner, const struct sf
                               uint32_t fields, const char *start, const char *newline)
 {
     return unfilled->position == SFS_NO_POSITION && fields >= scanner->least_fields &&
-           fields <= scanner->most_fields &&
-           (newline - start > 1 || !is_empty_line(start, newline));
+           fields <= scanner->most_fields && (fields > 1 || !is_empty_line(start, newline));
 }
 
 static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     struct sfs_marks marks = {.values = {'\n', (char)scanner->recipe->settings.delimiter},
                               .value_count = 2};
     sfs_marks_start(&marks, data);
@@ -29,7 +28,7 @@ static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, stru
     size_t count = 0;
     uint64_t line = scanner->line;
     uint32_t position = 1;
-    for (const char *mark; count < limit && (mark = sfs_marks_next(&marks)); field = mark + 1) {
+    for (const char *mark; (mark = sfs_marks_next(&marks)); field = mark + 1) {
         struct sfs_slice value = sfs_slice_between(field, mark);
         if (*mark != '\n') {
             if (position++ == wanted->position)
@@ -57,6 +56,8 @@ static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, stru
         record = mark + 1;
         position = 1;
         wanted = first_wanted;
+        if (count == limit)
+            break;
     }
     batch->count = count;
     scanner->line = line;
@@ -153,7 +154,7 @@ static int add_csv_record(struct sfs_scanner *scanner, struct sfs_slice record,
         if (kept <= 0)
             return kept;
     }
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     batch->records[batch->count] = record;
     batch->lines[batch->count++] = scanner->line;
     return 0;
@@ -161,7 +162,7 @@ static int add_csv_record(struct sfs_scanner *scanner, struct sfs_slice record,
 
 static ssize_t scan_csv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     const struct sfs_settings *settings = &scanner->recipe->settings;
     char delimiter = (char)settings->delimiter, escape = (char)(settings->escape ?: '"');
     struct csv csv = {.marks = {.values = {'\n', '\r', '"', delimiter, escape}, .value_count = 5},
@@ -170,7 +171,7 @@ static ssize_t scan_csv(struct sfs_scanner *scanner, struct sfs_slice data, stru
     sfs_marks_start(&csv.marks, data);
     const struct sfs_wanted *wanted = scanner->wanted;
     const char *record = data.bytes, *start = record, *ending = NULL;
-    for (uint32_t position = 1; batch->count < scanner->batch_limit; start = ending + 1) {
+    for (uint32_t position = 1;; start = ending + 1) {
         struct sfs_field field = {0};
         enum outcome outcome = scan_csv_field(&csv, start, &field, &ending, err);
         if (outcome == INVALID)
@@ -192,6 +193,8 @@ static ssize_t scan_csv(struct sfs_scanner *scanner, struct sfs_slice data, stru
         record = ending + 1;
         position = 1;
         wanted = scanner->wanted;
+        if (batch->count == scanner->batch_limit)
+            break;
     }
     return record - data.bytes;
 }

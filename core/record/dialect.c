@@ -4,7 +4,7 @@
 #include "record/format.h"
 
 const char *const sfs_usual_delimiters[SFS_USUAL_DELIMITERS][2] = {
-    {",", ","}, {";", ";"}, {"\t", "\\t"}, {"|", "|"}};
+    {",", ","}, {";", ";"}, {"\t", "\\t"}, {"|", "|"}, {"\1", "\\x01"}};
 
 struct sfs_dialect sfs_dialect_of(const struct sfs_recipe *recipe)
 {

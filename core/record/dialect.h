@@ -13,7 +13,7 @@ struct sfs_dialect {
 };
 
 /* The delimiters that a header is tried with, and how a setting spells each. */
-enum { SFS_USUAL_DELIMITERS = 4 };
+enum { SFS_USUAL_DELIMITERS = 5 };
 extern const char *const sfs_usual_delimiters[SFS_USUAL_DELIMITERS][2];
 
 /* The one that the settings describe. */

@@ -1,6 +1,8 @@
 #include "record/foreign.h"
 
-enum { SHORTEST_HEAD = 4, TAR_MAGIC_OFFSET = 257 };
+#include "record/utf8.h"
+
+enum { TWO_LETTERS_16 = 4, TWO_LETTERS_32 = 8, TAR_MAGIC_OFFSET = 257 };
 
 struct signature {
     struct sfs_slice magic;
@@ -59,6 +61,9 @@ static const struct signature signatures[] = {
     {MAGIC("\xd0\xcf\x11\xe0"), "an Excel workbook or another Office file", "save it as CSV"},
     {MAGIC("\x89HDF"), "an HDF5 file", export_table},
     {MAGIC("\x93NUMPY"), "a NumPy array", export_table},
+    {MAGIC("PGCOPY\n"), "a binary COPY file of PostgreSQL", "use COPY with FORMAT csv", true},
+    {MAGIC("\x80\2"), "a Python pickle", export_table},
+    {MAGIC("\x80\3"), "a Python pickle", export_table},
     {MAGIC("\x80\4\x95"), "a Python pickle", export_table},
     {MAGIC("\x80\5\x95"), "a Python pickle", export_table},
     {MAGIC("%PDF-1."), "a PDF document", no_records},
@@ -100,7 +105,7 @@ static bool has_control_bytes(struct sfs_slice text, char delimiter)
 /* By its BOM, or by the zeros between the bytes of two Latin letters. */
 static const char *wide_encoding(struct sfs_slice head)
 {
-    char at[8] = "\n\n\n\n\n\n\n\n";
+    char at[TWO_LETTERS_32] = "\n\n\n\n\n\n\n\n";
     memcpy(at, head.bytes, MIN(head.length, sizeof at));
     if (memcmp(at, "\xff\xfe\0\0", 4) == 0 || memcmp(at, "\0\0\xfe\xff", 4) == 0)
         return "UTF-32";
@@ -116,29 +121,45 @@ static const char *wide_encoding(struct sfs_slice head)
     return NULL;
 }
 
+/* Whether it is too early to tell. In UTF-16 and UTF-32, the byte of an LF ends no line. */
+static bool may_become_wide(struct sfs_slice start)
+{
+    if (start.length < 2)
+        return true;
+    bool has_zero = !start.bytes[0] || !start.bytes[1];
+    if (start.length < TWO_LETTERS_16)
+        return has_zero || (unsigned char)start.bytes[0] >= 0xfe;
+    return has_zero && start.length < TWO_LETTERS_32 && !wide_encoding(start);
+}
+
+/* Such as PARENT or ORCHID. A byte or two may still be a length, with an LF for its next byte. */
+static bool goes_on_as_text(struct sfs_slice line, const struct signature *signature,
+                            char delimiter)
+{
+    return line.length > signature->offset + signature->magic.length + 2 &&
+           !has_control_bytes(line, delimiter) && sfs_is_utf8(line);
+}
+
 int sfs_check_is_text(struct sfs_slice start, bool ended, char delimiter, struct sfs_error *err)
 {
     start.length = MIN(start.length, (size_t)SFS_FOREIGN_BYTES);
     bool has_all = ended || start.length == SFS_FOREIGN_BYTES;
-    /* The first line is enough, so that a slow writer hears of its faults as it makes them. */
-    const char *newline =
-        start.length < SHORTEST_HEAD
-            ? NULL
-            : memchr(start.bytes + SHORTEST_HEAD - 1, '\n', start.length - SHORTEST_HEAD + 1);
-    if (!newline && !has_all)
+    if (!has_all && may_become_wide(start))
         return 0;
+    /* The first line is enough, so that a writer hears of a fault in the write that brings it. */
+    const char *newline = start.length > 0 ? memchr(start.bytes, '\n', start.length) : NULL;
     struct sfs_slice head = newline ? sfs_slice_between(start.bytes, newline + 1) : start;
     const struct signature *signature = find_signature(head);
-    if (signature && (!signature->could_be_text || has_control_bytes(start, delimiter)))
+    if (signature && !signature->could_be_text)
         return refuse(signature, err);
-    if (signature)
-        return has_all;
-    const char *encoding = wide_encoding(head);
+    const char *encoding = wide_encoding(start);
     if (encoding)
         return SFS_FAIL(err, EINVAL,
                         "the input is %s; use shufflefs put --encoding %s, or iconv -t UTF-8",
                         encoding, encoding);
-    return 1;
+    if (signature && !goes_on_as_text(head, signature, delimiter))
+        return has_control_bytes(start, delimiter) ? refuse(signature, err) : has_all;
+    return newline || has_all;
 }
 
 void sfs_name_foreign_file(struct sfs_slice start, struct sfs_error *err)

@@ -23,7 +23,7 @@ static struct sfs_scanner *split_line(const struct sfs_recipe *recipe, struct sf
     scanner->fields_optional = true;
     if (sfs_scanner_scan(scanner, line, err) < 0)
         return NULL;
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     while (batch->columns > 0 && !batch->fields[batch->columns - 1].source.bytes)
         batch->columns--;
     if (batch->count == 0 || batch->columns > SFS_MAX_FIELD_NUMBER) {
@@ -84,7 +84,7 @@ int sfs_header_parse(const struct sfs_recipe *recipe, struct sfs_slice line,
                      struct sfs_header *header, struct sfs_error *err)
 {
     SFS_AUTO_SCANNER struct sfs_scanner *scanner = split_line(recipe, line, err);
-    return scanner ? describe(recipe, &scanner->batch, header, err) : -1;
+    return scanner ? describe(recipe, scanner->batch, header, err) : -1;
 }
 
 /* The names that a combined partition's header has so far, folded. */
@@ -132,10 +132,10 @@ int sfs_header_for_output(const struct sfs_recipe *recipe, struct sfs_slice line
     }
     struct sfs_header header;
     SFS_AUTO_SCANNER struct sfs_scanner *scanner = split_line(recipe, line, err);
-    if (!scanner || describe(recipe, &scanner->batch, &header, err) < 0)
+    if (!scanner || describe(recipe, scanner->batch, &header, err) < 0)
         return -1;
     size_t count = recipe->key_count + recipe->aggregate_count;
-    const struct sfs_field *names = scanner->batch.fields;
+    const struct sfs_field *names = scanner->batch->fields;
     SFS_AUTO_FREE uint64_t *taken = sfs_calloc(count + header.field_count, sizeof *taken, err);
     if (!taken)
         return -1;

@@ -66,7 +66,7 @@ static int judge_surplus(struct sfs_scanner *scanner, struct sfs_slice content, 
 static int judge(struct sfs_scanner *scanner, struct sfs_slice content,
                  const struct sfs_wanted *unfilled, uint32_t fields, struct sfs_error *err)
 {
-    bool is_first = !scanner->has_scanned && scanner->batch.count == 0;
+    bool is_first = !scanner->has_scanned && scanner->batch->count == 0;
     if (fields == 1 && is_skipped(scanner, content))
         return 0;
     if (fields > scanner->most_fields || scanner->trailing_fields > 0)

@@ -24,7 +24,7 @@ static __attribute__((noinline)) void fill_paths(struct sfs_scanner *scanner, ui
                                                  struct sfs_slice name, struct sfs_slice value,
                                                  const char *end)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     for (; columns; columns &= columns - 1) {
         int column = __builtin_ctzll(columns);
         struct sfs_slice path = scanner->recipe->columns[column].name;
@@ -46,7 +46,7 @@ static void fill_named(struct sfs_scanner *scanner, struct sfs_slice name, bool 
     for (uint64_t bits = scanner->named_columns; bits; bits &= bits - 1) {
         int column = __builtin_ctzll(bits);
         if (sfs_slice_equal(scanner->recipe->columns[column].name, name)) {
-            sfs_batch_fields(&scanner->batch, scanner->batch.count)[column] = field;
+            sfs_batch_fields(scanner->batch, scanner->batch->count)[column] = field;
             *filled |= bits & -bits;
         }
     }
@@ -57,7 +57,7 @@ static void fill_named(struct sfs_scanner *scanner, struct sfs_slice name, bool 
 /* *at is at the bracket that opens the record. */
 static bool scan_members(struct sfs_scanner *scanner, const char **at, const char *end)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     size_t first_field = batch->count * batch->columns;
     char closer = **at == '{' ? '}' : ']';
     const struct sfs_wanted *wanted = scanner->wanted;
@@ -99,7 +99,7 @@ static bool scan_members(struct sfs_scanner *scanner, const char **at, const cha
 static int scan_line(struct sfs_scanner *scanner, struct sfs_slice line, const char *end,
                      struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     const char *at = sfs_json_skip_space(line.bytes);
     if (*at == '\n')
         return 0;
@@ -128,7 +128,7 @@ static ssize_t scan(struct sfs_scanner *scanner, struct sfs_slice data, struct s
 {
     struct sfs_slice rest = data;
     const char *newline;
-    while (scanner->batch.count < scanner->batch_limit &&
+    while (scanner->batch->count < scanner->batch_limit &&
            (newline = memchr(rest.bytes, '\n', rest.length))) {
         struct sfs_slice line = sfs_slice_between(rest.bytes, newline + 1);
         if (scan_line(scanner, line, data.bytes + data.length, err) < 0)

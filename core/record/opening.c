@@ -3,6 +3,9 @@
 #include "base/text.h"
 #include "record/foreign.h"
 #include "record/scanner.h"
+#include "record/utf8.h"
+
+#include <strings.h>
 
 enum { MOST_TITLES = 100, LONGEST_HEADER = 1 << 20, LONGEST_LINE_END = 3 };
 
@@ -42,39 +45,55 @@ static int read_signature(struct sfs_opening *opening, struct input *input, stru
     int is_text = sfs_check_is_text(input->text, input->ended, opening->dialect.delimiter, err);
     if (is_text <= 0)
         return is_text < 0 ? sfs_fail_at(opening->recipe, 1, err) : 0;
-    if (input->text.length >= 3 && memcmp(input->text.bytes, "\xef\xbb\xbf", 3) == 0)
-        input->text = sfs_slice_after(input->text, 3);
-    opening->step = SFS_AT_LINE_ENDS;
+    opening->has_bom = sfs_starts_with_bom(input->text);
+    if (opening->has_bom)
+        input->text = sfs_slice_after(input->text, SFS_BOM_LENGTH);
+    opening->step = opening->recipe->settings.format == SFS_CSV ? SFS_AT_LINES : SFS_AT_LINE_ENDS;
     return 1;
 }
 
-/* Outside quotes in csv, and in a header, a CR can be nothing but a line end. */
-static bool cr_is_plain(const struct sfs_settings *settings)
+static size_t count_crs(struct sfs_slice text)
 {
-    return settings->format == SFS_CSV || settings->header;
+    size_t count = 0;
+    for (size_t i = 0; i < text.length; i++)
+        count += text.bytes[i] == '\r';
+    return count;
 }
 
-/* Elsewhere it may be data, so it ends lines only if no LF ends the first record. */
+/* Of a map with no LF. In bare tsv, a single CR may as well be data in its only record. */
+static bool is_split_by_cr(const struct sfs_settings *settings, struct sfs_slice text, bool is_all)
+{
+    if (is_all && settings->format == SFS_TSV && !settings->header && !settings->skip)
+        return count_crs(text) > 1;
+    return text.length > 0 && memchr(text.bytes, '\r', text.length - 1);
+}
+
+/* In tsv and jsonl a CR may be data, which it is taken for if the first line ends with LF. */
 static int read_line_ends(struct sfs_opening *opening, struct input input)
 {
     const struct sfs_settings *settings = &opening->recipe->settings;
-    bool full = limit(&input, settings->max_record);
-    struct sfs_slice text = input.text;
-    if (!cr_is_plain(settings) && !memchr(text.bytes, '\n', text.length)) {
-        if (!full && !input.ended)
+    bool full = limit(&input, settings->max_record), may_grow = !full && !input.ended;
+    struct sfs_slice rest = input.text, line = {0};
+    if (!memchr(rest.bytes, '\n', rest.length)) {
+        if (may_grow)
             return 0;
-        opening->dialect.cr_ends_lines =
-            text.length > 0 && memchr(text.bytes, '\r', text.length - 1);
+        opening->dialect.cr_ends_lines = is_split_by_cr(settings, rest, !full);
+    } else if (settings->header && sfs_split(&rest, '\n', &line) && count_crs(line) > 1) {
+        /* That is CR CR LF, or else a whole table to which an editor has added an LF. */
+        bool is_doubled = memcmp(line.bytes + line.length - 2, "\r\r", 2) == 0;
+        if (!is_doubled && rest.length == 0 && may_grow)
+            return 0;
+        opening->dialect.cr_ends_lines = is_doubled || rest.length == 0;
     }
     opening->step = SFS_AT_LINES;
     return 1;
 }
 
-/* The dialect for reading the opening, where the line ends are not known yet. */
+/* The dialect for reading the opening. Outside quotes in csv, a CR can only be a line end. */
 static struct sfs_dialect lenient(const struct sfs_opening *opening)
 {
     struct sfs_dialect dialect = opening->dialect;
-    dialect.cr_ends_lines |= cr_is_plain(&opening->recipe->settings);
+    dialect.cr_ends_lines |= opening->recipe->settings.format == SFS_CSV;
     return dialect;
 }
 
@@ -92,7 +111,7 @@ static bool read_separator_hint(struct sfs_opening *opening, struct sfs_slice li
 {
     if (line.length == 7 && line.bytes[0] == '"' && line.bytes[6] == '"')
         line = (struct sfs_slice){line.bytes + 1, 5};
-    if (line.length != 5 || memcmp(line.bytes, "sep=", 4) != 0 || line.bytes[4] == '"')
+    if (line.length != 5 || strncasecmp(line.bytes, "sep=", 4) != 0 || line.bytes[4] == '"')
         return false;
     opening->dialect.quoted |= line.bytes[4] != opening->dialect.delimiter;
     opening->dialect.delimiter = line.bytes[4];
@@ -176,7 +195,8 @@ static int try_dialects(const struct sfs_opening *opening, struct input input, s
         char delimiter = sfs_usual_delimiters[i][0][0];
         if (delimiter == own.delimiter ? own.quoted : opening->delimiter_stated)
             continue;
-        SFS_AUTO(free_reading) struct reading other = {.dialect = {delimiter, true, true}};
+        SFS_AUTO(free_reading)
+        struct reading other = {.dialect = {delimiter, true, own.cr_ends_lines}};
         if ((progress = try_dialect(recipe, input, &other, err)) <= 0)
             return progress;
         if (is_better(&other, best)) {
@@ -203,7 +223,10 @@ static int take_header(struct sfs_opening *opening, struct input *input, struct 
     const struct sfs_recipe *recipe = opening->recipe;
     char delimiter = reading->dialect.delimiter;
     if (delimiter != opening->dialect.delimiter && recipe->settings.delimiter_given) {
-        const char *spelled = delimiter == '\t' ? "\\t" : (char[]){delimiter, '\0'};
+        const char *spelled = (char[]){delimiter, '\0'};
+        for (size_t i = 0; i < SFS_USUAL_DELIMITERS; i++)
+            if (sfs_usual_delimiters[i][0][0] == delimiter)
+                spelled = sfs_usual_delimiters[i][1];
         sfs_error_set(err, EINVAL,
                       "the header is split by '%s'; set delimiter=%s, or leave it unset", spelled,
                       spelled);
@@ -271,7 +294,7 @@ static int read_line(struct sfs_opening *opening, struct input *input, struct sf
          exhausted = input->ended && !input->text.length;
     if (exhausted && opening->titles > 0)
         return fail_without_header(opening, err);
-    if (exhausted || (!is_skipped && !cr_is_plain(settings))) {
+    if (exhausted || (!is_skipped && !settings->header && settings->format != SFS_CSV)) {
         opening->step = SFS_AT_RECORDS;
         return 1;
     }

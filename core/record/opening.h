@@ -17,6 +17,7 @@ struct sfs_opening {
     enum sfs_opening_step step;
     uint64_t line; /* the number of the next one */
     struct sfs_dialect dialect;
+    bool has_bom;
     bool delimiter_stated;  /* by a sep= line */
     bool delimiter_guessed; /* with no name to confirm it */
 

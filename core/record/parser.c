@@ -51,7 +51,7 @@ static void expect_records(struct sfs_parser *parser)
 static int take_stored_header(struct sfs_parser *parser, struct sfs_error *err)
 {
     struct sfs_opening *opening = &parser->opening;
-    struct sfs_slice line = parser->scanner->batch.records[0];
+    struct sfs_slice line = parser->scanner->batch->records[0];
     SFS_TRY(sfs_header_parse(parser->options.recipe, line, &opening->header, err));
     parser->awaits_stored_header = false;
     expect_records(parser);
@@ -71,12 +71,12 @@ static int deliver(struct sfs_parser *parser, struct sfs_batch *batch, struct sf
 /* Returns how many bytes held whole records. */
 static ssize_t scan_all(struct sfs_parser *parser, struct sfs_slice data, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &parser->scanner->batch;
     size_t done = 0;
     for (bool full = true; full && done < data.length;) {
         ssize_t used = sfs_scanner_scan(parser->scanner, sfs_slice_after(data, done), err);
         SFS_TRY(used);
         done += (size_t)used;
+        struct sfs_batch *batch = parser->scanner->batch;
         full = batch->count == parser->scanner->batch_limit;
         if (batch->count > 0)
             SFS_TRY(deliver(parser, batch, err));
@@ -174,6 +174,7 @@ struct sfs_parser *sfs_parser_new(const struct sfs_parser_options *options, stru
         .scanner = sfs_scanner_new(recipe, recipe->column_count, SFS_BATCH_SIZE, err)};
     if (!parser->scanner)
         return NULL;
+    sfs_scanner_rest(parser->scanner);
     sfs_opening_init(&parser->opening, recipe);
     if (options->stream == SFS_STREAM_MAP)
         set_limits(parser);

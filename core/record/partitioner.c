@@ -77,12 +77,15 @@ static int assign_as_spark(const struct sfs_recipe *recipe, struct sfs_batch *ba
     (void)err;
     int32_t partitions = (int32_t)recipe->settings.partitions;
     bool has_nulls = sfs_recipe_has_json_null(recipe) || recipe->null_count > 0;
+    bool as_text = has_nulls && sfs_settings_hash_null_as_text(&recipe->settings);
     for (size_t i = 0; i < batch->count; i++) {
         const struct sfs_field *fields = sfs_batch_fields(batch, i);
         int32_t hash = 42;
         for (size_t field = 0; field < recipe->key_count; field++)
             if (!has_nulls || !is_null(recipe, &fields[field]))
                 hash = sfs_spark_hash(fields[field].value, hash);
+            else if (as_text)
+                hash = sfs_spark_hash(sfs_slice_of("null"), hash);
         batch->partitions[i] = (uint32_t)((hash % partitions + partitions) % partitions);
     }
     return 0;

@@ -49,10 +49,18 @@ static uint64_t find_header(const struct sfs_batch *batch, struct sfs_slice head
     return 0;
 }
 
+static uint64_t find_bom(const struct sfs_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        if (sfs_starts_with_bom(batch->records[i]))
+            return batch->lines[i];
+    return 0;
+}
+
 void sfs_review_note(struct sfs_review *review, const struct sfs_opening *opening,
                      const struct sfs_scanner *scanner)
 {
-    const struct sfs_batch *batch = &scanner->batch;
+    const struct sfs_batch *batch = scanner->batch;
     struct sfs_buffer *kept = &review->first_records;
     for (size_t i = 0; i < batch->count && review->records + i < KEPT_RECORDS && !review->cut_short;
          i++) {
@@ -64,6 +72,8 @@ void sfs_review_note(struct sfs_review *review, const struct sfs_opening *openin
     review->last_line = batch->lines[batch->count - 1];
     if (scanner->header_fields > 0 && !review->repeated_header_line)
         review->repeated_header_line = find_header(batch, sfs_buffer_slice(&opening->header_line));
+    if (opening->has_bom && !review->repeated_bom_line)
+        review->repeated_bom_line = find_bom(batch);
     if (scanner->header_fields > 1)
         review->last_record_oddity =
             footer_oddity(sfs_line_content(batch->records[batch->count - 1]),
@@ -136,6 +146,38 @@ static bool splits_lines(struct sfs_slice first, struct sfs_slice text, char byt
     return memchr(first.bytes, byte, first.length) && 2 * split > lines;
 }
 
+/* Whether this byte comes before any delimiter or quote, in each line that is not blank. */
+static bool splits_first(struct sfs_slice text, char byte, char delimiter)
+{
+    for (struct sfs_slice line; sfs_split(&text, '\n', &line);) {
+        size_t at = 0;
+        while (at < line.length && line.bytes[at] != byte && line.bytes[at] != delimiter &&
+               line.bytes[at] != '"')
+            at++;
+        if (sfs_trim(line).length > 0 && (at == line.length || line.bytes[at] != byte))
+            return false;
+    }
+    return true;
+}
+
+/* Decimal commas, or a comma in a name, let a file of semicolons pass for one of commas. */
+static void review_commas(struct sfs_review *review, struct sfs_slice first)
+{
+    struct sfs_slice text = sfs_buffer_slice(&review->first_records);
+    const char *last_end = memrchr(text.bytes, '\n', text.length - 1);
+    if (review->cut_short && last_end)
+        text = sfs_slice_between(text.bytes, last_end);
+    for (size_t i = 0; i < SFS_USUAL_DELIMITERS; i++) {
+        const char *const *other = sfs_usual_delimiters[i];
+        if (other[0][0] != ',' && splits_first(first, other[0][0], ',') &&
+            splits_first(text, other[0][0], ','))
+            warn(review,
+                 "the lines are split at commas, but each holds '%s' before its first; set "
+                 "delimiter to the one that is meant",
+                 other[1]);
+    }
+}
+
 /* `first` is the header, or else the first record. */
 static void review_format(struct sfs_review *review, const struct sfs_recipe *recipe,
                           struct sfs_slice first)
@@ -144,9 +186,6 @@ static void review_format(struct sfs_review *review, const struct sfs_recipe *re
     struct sfs_slice text = sfs_buffer_slice(&review->first_records);
     bool is_tsv = settings->format == SFS_TSV;
     bool is_one_field = !memchr(first.bytes, (int)settings->delimiter, first.length);
-    if (is_tsv && first.length > 0 && memchr(first.bytes, '\r', first.length - 1))
-        warn(review, "the first line holds a CR, which is read as data since other lines end with "
-                     "LF; tr '\\r' '\\n' makes it a line end");
     if (!recipe->columns[0].by_name && recipe->columns[0].number == 0)
         return;
     if (starts_with(first, "{\"") && (is_one_field || !is_tsv)) {
@@ -154,6 +193,8 @@ static void review_format(struct sfs_review *review, const struct sfs_recipe *re
              recipe->format->extension);
         return;
     }
+    if (!is_tsv && !is_one_field && !settings->delimiter_given)
+        review_commas(review, first);
     for (size_t i = 0; is_one_field && i < SFS_USUAL_DELIMITERS; i++) {
         const char *const *other = sfs_usual_delimiters[i];
         if (!splits_lines(first, text, other[0][0]) ||
@@ -191,15 +232,30 @@ static void review_table(struct sfs_review *review, const struct sfs_scanner *sc
              review->last_record_oddity);
 }
 
+static void review_line_ends(struct sfs_review *review, struct sfs_slice first)
+{
+    if (first.length > 0 && memchr(first.bytes, '\r', first.length - 1))
+        warn(review, "the first line holds a CR, which is read as data; tr '\\r' '\\n' makes it a "
+                     "line end");
+}
+
 static void review_encoding(struct sfs_review *review)
 {
     struct sfs_slice text = sfs_buffer_slice(&review->first_records);
     while (review->cut_short && text.length > 0 && text.bytes[text.length - 1] & 0x80)
         text.length--;
+    if (review->repeated_bom_line)
+        warn(review,
+             "line %" PRIu64 " starts with another BOM, which counts as data, as does a header "
+             "after it; give each file a map of its own",
+             review->repeated_bom_line);
     if (!sfs_is_utf8(text))
         warn(review,
              "the map is not UTF-8 text, and its bytes are kept as they are; if it is in "
              "another encoding, use shufflefs put --encoding, and if it is packed, unpack it");
+    else if (memchr(text.bytes, '\0', text.length))
+        warn(review, "the map holds NUL bytes, which are kept as data; if it is UTF-16, use "
+                     "shufflefs put --encoding, and if they end records, tr '\\0' '\\n'");
 }
 
 int sfs_review_finish(struct sfs_review *review, const struct sfs_opening *opening,
@@ -211,19 +267,20 @@ int sfs_review_finish(struct sfs_review *review, const struct sfs_opening *openi
              "skipped %" PRIu64 " line%s above the header, as a title or comment; skip or comment "
              "says that this is meant",
              opening->titles, opening->titles > 1 ? "s" : "");
-    if (review->records == 0)
-        return sfs_buffer_check(&review->warnings, err);
-    review_encoding(review);
+    if (review->records > 0)
+        review_encoding(review);
     if (review->cut_short)
         sfs_buffer_put(&review->first_records, '\n');
     SFS_TRY(sfs_buffer_check(&review->first_records, err));
-    if (recipe->settings.format == SFS_JSONL) {
+    const struct sfs_buffer *start =
+        recipe->settings.header ? &opening->header_line : &review->first_records;
+    struct sfs_slice first =
+        sfs_dialect_line(sfs_dialect_of(recipe), sfs_buffer_slice(start), true).content;
+    if (recipe->settings.format == SFS_TSV)
+        review_line_ends(review, first);
+    if (review->records > 0 && recipe->settings.format == SFS_JSONL) {
         review_json(review, scanner);
-    } else {
-        const struct sfs_buffer *start =
-            recipe->settings.header ? &opening->header_line : &review->first_records;
-        struct sfs_slice first =
-            sfs_dialect_line(sfs_dialect_of(recipe), sfs_buffer_slice(start), true).content;
+    } else if (review->records > 0) {
         review_format(review, recipe, first);
         review_table(review, scanner, first);
     }

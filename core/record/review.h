@@ -10,7 +10,7 @@ struct sfs_review {
     uint64_t records;
     struct sfs_buffer first_records; /* the last of them may be cut short */
     bool cut_short;
-    uint64_t repeated_header_line; /* the first; 0 if there is none */
+    uint64_t repeated_header_line, repeated_bom_line; /* the first; 0 if there is none */
     uint64_t last_line;
     const char *last_record_oddity; /* NULL if it has none */
 

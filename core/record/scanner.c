@@ -4,6 +4,24 @@
 
 #include <inttypes.h>
 
+/* One allocation, of which only what a scan may leave unfilled is cleared. */
+static int make_batch(struct sfs_scanner *scanner, struct sfs_error *err)
+{
+    size_t count = scanner->columns * scanner->batch_room;
+    size_t names = scanner->recipe->settings.format == SFS_JSONL ? count : 0;
+    size_t tail = count * sizeof(struct sfs_field) + names * sizeof(struct sfs_slice);
+    struct sfs_batch *batch = scanner->batch = malloc(sizeof *batch + tail);
+    if (!batch)
+        return SFS_FAIL_MEMORY(err);
+    batch->count = 0;
+    batch->hashed = batch->has_escapes = false;
+    batch->columns = scanner->columns;
+    batch->fields = memset(batch + 1, 0, tail);
+    batch->member_names = (struct sfs_slice *)(batch->fields + count);
+    batch->unescaped = batch->encoded_keys = batch->trimmed_records = (struct sfs_buffer){0};
+    return 0;
+}
+
 struct sfs_scanner *sfs_scanner_new(const struct sfs_recipe *recipe, size_t columns,
                                     size_t batch_limit, struct sfs_error *err)
 {
@@ -11,15 +29,13 @@ struct sfs_scanner *sfs_scanner_new(const struct sfs_recipe *recipe, size_t colu
     if (!scanner)
         return NULL;
     scanner->recipe = recipe;
-    scanner->batch_limit = batch_limit;
+    scanner->batch_limit = scanner->batch_room = batch_limit;
     scanner->max_record = scanner->max_key = UINT32_MAX;
     scanner->most_fields = UINT32_MAX;
     scanner->line = 1;
-    struct sfs_batch *batch = &scanner->batch;
-    batch->columns = columns;
+    scanner->columns = columns;
     if (!(scanner->wanted = sfs_calloc(columns + 1, sizeof *scanner->wanted, err)) ||
-        !(batch->fields = sfs_calloc(columns * batch_limit, sizeof *batch->fields, err)) ||
-        !(batch->member_names = sfs_calloc(columns * batch_limit, sizeof(struct sfs_slice), err)))
+        make_batch(scanner, err) < 0)
         return NULL;
     scanner->wanted[0].position = SFS_NO_POSITION;
     return SFS_TAKE(scanner);
@@ -29,20 +45,20 @@ void sfs_scanner_free(struct sfs_scanner *scanner)
 {
     if (!scanner)
         return;
-    sfs_buffer_free(&scanner->batch.unescaped);
-    sfs_buffer_free(&scanner->batch.encoded_keys);
-    sfs_buffer_free(&scanner->batch.trimmed_records);
-    free(scanner->batch.fields);
-    free(scanner->batch.member_names);
+    sfs_scanner_rest(scanner);
     free(scanner->wanted);
     free(scanner);
 }
 
 void sfs_scanner_rest(struct sfs_scanner *scanner)
 {
-    sfs_release_if_large(&scanner->batch.unescaped);
-    sfs_release_if_large(&scanner->batch.encoded_keys);
-    sfs_release_if_large(&scanner->batch.trimmed_records);
+    struct sfs_batch *batch = SFS_TAKE(scanner->batch);
+    if (!batch)
+        return;
+    sfs_buffer_free(&batch->unescaped);
+    sfs_buffer_free(&batch->encoded_keys);
+    sfs_buffer_free(&batch->trimmed_records);
+    free(batch);
 }
 
 static int by_position(const void *a, const void *b)
@@ -105,7 +121,7 @@ int sfs_scanner_fail_too_long(const struct sfs_scanner *scanner, uint64_t line,
 static int check_key_lengths(const struct sfs_scanner *scanner, struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = scanner->recipe;
-    const struct sfs_batch *batch = &scanner->batch;
+    const struct sfs_batch *batch = scanner->batch;
     for (size_t i = 0; i < batch->count; i++) {
         const struct sfs_field *fields = sfs_batch_fields(batch, i);
         size_t length = 0;
@@ -128,7 +144,7 @@ static int check_key_lengths(const struct sfs_scanner *scanner, struct sfs_error
 static void clear_null_markers(struct sfs_scanner *scanner)
 {
     const struct sfs_recipe *recipe = scanner->recipe;
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     for (size_t column = recipe->key_count; column < recipe->column_count; column++) {
         bool is_aggregate = column < recipe->key_count + recipe->aggregate_count;
         if (!recipe->columns[column].spelled.bytes ||
@@ -144,7 +160,7 @@ static void clear_null_markers(struct sfs_scanner *scanner)
 
 static int unescape_values(struct sfs_scanner *scanner, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     struct sfs_field *end = sfs_batch_fields(batch, batch->count);
     size_t needed = 0;
     for (const struct sfs_field *field = batch->fields; field < end; field++)
@@ -163,7 +179,7 @@ static int unescape_values(struct sfs_scanner *scanner, struct sfs_error *err)
 
 static int trim_trailing_fields(struct sfs_scanner *scanner, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     size_t needed = 0;
     for (size_t i = 0; i < batch->count; i++)
         needed += batch->records[i].length;
@@ -184,7 +200,7 @@ static int trim_trailing_fields(struct sfs_scanner *scanner, struct sfs_error *e
 static void fill_whole_columns(struct sfs_scanner *scanner)
 {
     const struct sfs_recipe *recipe = scanner->recipe;
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     for (size_t i = 0; i < batch->count; i++) {
         struct sfs_slice whole = batch->records[i];
         if (recipe->format->text)
@@ -201,7 +217,7 @@ static void fill_whole_columns(struct sfs_scanner *scanner)
 static void regroup_whole_keys(struct sfs_scanner *scanner)
 {
     const struct sfs_recipe *recipe = scanner->recipe;
-    struct sfs_batch *batch = &scanner->batch;
+    struct sfs_batch *batch = scanner->batch;
     for (size_t i = 0; i < batch->count; i++) {
         struct sfs_field *fields = sfs_batch_fields(batch, i);
         struct sfs_slice key = fields[0].source;
@@ -220,7 +236,9 @@ static void regroup_whole_keys(struct sfs_scanner *scanner)
 
 ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &scanner->batch;
+    if (!scanner->batch)
+        SFS_TRY(make_batch(scanner, err));
+    struct sfs_batch *batch = scanner->batch;
     batch->count = 0;
     batch->hashed = batch->has_escapes = false;
     ssize_t used = scanner->recipe->format->scan(scanner, data, err);

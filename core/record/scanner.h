@@ -38,7 +38,8 @@ struct sfs_scanner {
     bool delimiter_guessed;
     uint64_t short_records, first_short_line;
 
-    struct sfs_batch batch;
+    size_t columns, batch_room;
+    struct sfs_batch *batch; /* NULL while it rests */
 };
 
 /* A scanner that wants no fields yet. It borrows the recipe. */
@@ -54,7 +55,7 @@ void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const u
 /* Refills the batch. Returns the bytes that it is done with; 0 if it needs more. */
 ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err);
 
-/* Frees what a long record has made it allocate. The batch is then no longer valid. */
+/* Frees the batch until the next scan, since most open maps are idle and the budget counts them. */
 void sfs_scanner_rest(struct sfs_scanner *scanner);
 
 /* Adds "line N" or "record N" to an error, and returns -1. */

@@ -119,7 +119,7 @@ void sfs_refolder_free(struct sfs_refolder *refolder)
 
 static int refold(struct sfs_refolder *refolder, struct sfs_slice record, struct sfs_error *err)
 {
-    struct sfs_batch *batch = &refolder->scanner->batch;
+    struct sfs_batch *batch = refolder->scanner->batch;
     batch->count = 1;
     batch->records[0] = record;
     if (refolder->folding.fold.recipe->aggregate_count > 0)
@@ -136,7 +136,7 @@ static int start_folding(struct sfs_refolder *refolder, struct sfs_error *err)
     SFS_TRY(refold(refolder, sfs_buffer_slice(&refolder->first), err));
     refolder->label.length = 0;
     if (recipe->aggregate_count > 0)
-        recipe->format->put_label(recipe, &refolder->scanner->batch, 0, &refolder->label);
+        recipe->format->put_label(recipe, refolder->scanner->batch, 0, &refolder->label);
     return sfs_buffer_check(&refolder->label, err);
 }
 

@@ -8,9 +8,9 @@
 
 #include <stdio.h>
 
-/* What an open map holds outside its claim: its parser's batch, its state here and in the layers
- * above, and at the end the stack of a thread that waits for its turn to commit. */
-#define OPEN_MAP_MEMORY (48 * SFS_KIB)
+/* What an open map holds outside its claim: its state here and in the layers above, and at the end
+ * the stack of a thread that waits for its turn to commit. */
+#define OPEN_MAP_MEMORY (16 * SFS_KIB)
 
 struct sfs_writer {
     pthread_mutex_t lock; /* against the budget's calls from other threads */

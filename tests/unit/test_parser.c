@@ -134,6 +134,30 @@ TEST(other_dialects_are_mended_and_keep_their_line_numbers)
     assert_refused("format=csv", BYTES("k;v\na;1\n\"b\"c;2\n"), "line 3", "closing quote");
 }
 
+TEST(a_cr_in_tsv_is_data_unless_it_ends_every_line)
+{
+    assert_parses("", BYTES("a\rb"), BYTES("1<a\rb>a\rb\n"));
+    assert_parses("", BYTES("a\r"), BYTES("1<a>a\r\n"));
+    assert_parses("", BYTES("a\rb\r"), BYTES("1<a>a\n2<b>b\n"));
+    assert_parses("header=true\nkey=v", BYTES("k\rx\tv\na\rb\t1\n"), BYTES("2<1>a\rb\t1\n"));
+    assert_parses("header=true", BYTES("k\rx\tv\ry\r\na\t1\r\n"), BYTES("2<a>a\t1\r\n"));
+    assert_parses("header=true", BYTES("k\tv\ra\t1"), BYTES("2<a>a\t1\n"));
+    assert_parses("header=true", BYTES("k\ra\rb\n"), BYTES("2<a>a\n3<b>b\n"));
+    assert_parses("header=true", BYTES("k\r\r\na\r\r\n"), BYTES("2<a>a\r\n"));
+}
+
+TEST(text_may_start_as_a_signature_does)
+{
+    assert_parses("", BYTES("ORCHID\t1\n\x1b[0m\n"),
+                  BYTES("1<ORCHID>ORCHID\t1\n2<\x1b[0m>\x1b[0m\n"));
+    assert_parses("", BYTES("ORC\n"), BYTES("1<ORC>ORC\n"));
+    assert_refused("", BYTES("ORC\n\6\x12\4"), "line 1", "an ORC file");
+    assert_refused("", BYTES("PGCOPY\n\xff\r\n\0"), "line 1", "PostgreSQL");
+    assert_refused("", BYTES("\x80\2]q\0."), "line 1", "pickle");
+    assert_refused("", BYTES("a\0\0\0\n\0\0\0"), "line 1", "UTF-32LE");
+    assert_refused("", BYTES("\n\0a\0"), "line 1", "UTF-16LE");
+}
+
 TEST(a_stored_shuffle_keeps_its_meaning)
 {
     assert_parses("format=jsonl\nkey=a.b", BYTES("{\"a\":{\"b\":1}}"),
@@ -184,6 +208,9 @@ TEST(what_is_accepted_but_odd_is_a_warning)
     assert_warns("format=csv", "k,v\na,1\n```\n", "line 3 has fewer fields", 0);
     assert_warns("format=csv", "k,v\na,1\nTotal,1\n", "totals", 0);
     assert_warns("format=csv", "k,v\na,1\nk,v\nb,2\n", "line 3 repeats the header", 0);
+    assert_warns("format=csv\nheader=false", "a;1,5\n\nb;2,5\n", "each holds ';'", 0);
+    assert_warns("format=csv\nheader=false\ndelimiter=,", "a;1,5\nb;2,5\n", NULL, 0);
+    assert_warns("format=csv", "k,v\na;1,5\nb;2,5\n", NULL, 0);
     assert_warns("", "Troms\xf8\t1\n", "--encoding", 0);
     assert_warns(NEW_JSON, "[{\"a\":1},{\"a\":2}]", "one JSON array", 0);
 }
@@ -228,6 +255,8 @@ int main(void)
         cmocka_unit_test(binary_records_may_hold_any_bytes_or_none),
         cmocka_unit_test(bad_records_are_refused_with_their_place),
         cmocka_unit_test(other_dialects_are_mended_and_keep_their_line_numbers),
+        cmocka_unit_test(a_cr_in_tsv_is_data_unless_it_ends_every_line),
+        cmocka_unit_test(text_may_start_as_a_signature_does),
         cmocka_unit_test(a_stored_shuffle_keeps_its_meaning),
         cmocka_unit_test(a_field_that_no_record_has_is_named_with_the_nearest),
         cmocka_unit_test(what_is_accepted_but_odd_is_a_warning),

@@ -11,12 +11,14 @@ static int copy_partitioning(const char *job, struct sfs_settings *settings, str
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     SFS_TRY(sfs_read_in(job, "config", &text, err));
     bool is_range = memmem(text.bytes, text.length, "\npartitioner=range\n", 19) != NULL;
+    bool is_spark = memmem(text.bytes, text.length, "\npartitioner=spark\n", 19) != NULL;
     for (struct sfs_slice rest = sfs_buffer_slice(&text), value, key = {0};
          sfs_split(&rest, '\n', &value);) {
         (void)sfs_split(&value, '=', &key);
         /* Bounds are compared as `order` says, so it is part of a range partitioning. */
         if (sfs_slice_is(key, "partitions") || sfs_slice_is(key, "partitioner") ||
-            sfs_slice_is(key, "bound") ||
+            sfs_slice_is(key, "bound") || sfs_slice_is(key, "null_as_text") ||
+            (is_spark && sfs_slice_is(key, "null")) ||
             (is_range && sfs_slice_is(key, "order") && !sfs_slice_is(value, "none")))
             SFS_TRY(sfs_settings_set(settings, key, value, err));
     }
@@ -102,10 +104,28 @@ static int gather_settings(const struct sfs_arguments *arguments, struct sfs_set
     if (like &&
         (copied.partitions != settings->partitions || copied.bound_count != settings->bound_count ||
          (strcmp(copied.partitioner, settings->partitioner) != 0 && !both_by_field) ||
-         comparison(&copied) != comparison(settings)))
+         comparison(&copied) != comparison(settings) ||
+         copied.null_as_text != settings->null_as_text))
         return sfs_misuse(arguments, "the flags would partition keys otherwise than %s does", like);
     return samples && sample(arguments, settings, &err) < 0 ? sfs_complain(NULL, &err)
                                                             : SFS_EXIT_DONE;
+}
+
+static int ask_to_create(struct sfs_client *client, const struct sfs_buffer *text,
+                         struct sfs_error *err)
+{
+    SFS_TRY(sfs_buffer_check(text, err));
+    struct sfs_control_request request = {.operation = SFS_CONTROL_CREATE,
+                                          .settings = sfs_buffer_slice(text)};
+    return sfs_client_ask(client, request, err);
+}
+
+/* Said only after a refusal, since a daemon of the first release does not know the line. */
+static bool differs_only_by_sampler(struct sfs_client *client, struct sfs_buffer *text)
+{
+    struct sfs_error ignored;
+    sfs_buffer_printf(text, "bounds_sampled=true\n");
+    return ask_to_create(client, text, &ignored) == 0;
 }
 
 static int run_create(const struct sfs_arguments *arguments)
@@ -120,11 +140,11 @@ static int run_create(const struct sfs_arguments *arguments)
     SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
     struct sfs_error err;
     sfs_settings_print(&settings, true, &text);
-    if (sfs_buffer_check(&text, &err) < 0 || sfs_client_open(&client, job, &err) < 0)
+    if (sfs_client_open(&client, job, &err) < 0)
         return sfs_complain(job, &err);
-    struct sfs_control_request request = {.operation = SFS_CONTROL_CREATE,
-                                          .settings = sfs_buffer_slice(&text)};
-    if (sfs_client_ask(&client, request, &err) == 0)
+    if (ask_to_create(&client, &text, &err) == 0 ||
+        (err.code == EEXIST && sfs_flag_value(arguments, "sample") &&
+         differs_only_by_sampler(&client, &text)))
         return SFS_EXIT_DONE;
     return err.code == EINVAL ? sfs_misuse(arguments, "%s", err.message) : sfs_complain(job, &err);
 }

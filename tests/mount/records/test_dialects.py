@@ -1,10 +1,13 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import contextlib
 import csv
+import errno
 import io
 
 import pytest
-from kit.harness import partitions, status
+from kit.expectations import fails_with
+from kit.harness import commit, partitions, status
 from kit.shuffling import failure, filled, new_job, reduced
 
 ROWS = [["city", "amount", "note"], ["Oslo", "1.5", "a, b"], ["Bergen", "2", "c;d|e"]]
@@ -26,6 +29,8 @@ LIKE_CLEAN = {
     "semicolons": table(";"),
     "tabs": table("\t"),
     "bars": table("|"),
+    "Hive's delimiter": table("\x01"),
+    "hint in capitals": b"SEP=;\n" + table(";"),
     "hint": b"sep=;\n" + table(";"),
     "quoted hint after a BOM": b'\xef\xbb\xbf"sep=:"\r\n' + table(":"),
     "CR": table(ending="\r"),
@@ -133,3 +138,33 @@ def test_what_is_ambiguous_is_refused_with_its_cause(node, case):
     settings, data, words = REFUSED[case]
     reason = failure(new_job(node, **{"format": "csv", **settings}), data)
     assert all(word in reason for word in words), reason
+
+
+AT_ONCE = {
+    "one letter": ({"key": 2}, b"x\n", "missing"),
+    "starts as ORC does": ({"key": 2}, b"ORCHID\n", "missing"),
+    "json": ({"format": "jsonl"}, b"x\n", "JSON"),
+    "header without the numbered field": ({"format": "csv", "key": 2}, b"x\n", "no field"),
+    "gzip with no LF": ({}, b"\x1f\x8b\x08\0", "gzip"),
+    "UTF-16 with no LF": ({}, "ab".encode("utf-16"), "UTF-16"),
+}
+
+
+def failure_of_one_write(job, data):
+    with contextlib.suppress(OSError), open(job / "map/a", "wb", buffering=0) as file:
+        with fails_with(errno.EINVAL):
+            file.write(data)
+    return status(job)["failed"][0]["reason"]
+
+
+@pytest.mark.parametrize("case", AT_ONCE)
+def test_a_fault_fails_the_write_that_brings_it(node, case):
+    settings, data, word = AT_ONCE[case]
+    assert word in failure_of_one_write(new_job(node, **settings), data)
+
+
+@pytest.mark.parametrize("header", [b"x\n", b"PARENT\n"])
+def test_another_header_fails_the_write_that_brings_it(node, header):
+    job = new_job(node, header=True)
+    commit(job, "first", b"k\n")
+    assert "header" in failure_of_one_write(job, header)

@@ -16,6 +16,11 @@ ODD = {
     "JSON as tsv": ({}, NESTED, ["format=jsonl"]),
     "footer": (CSV, b"k,v\na,1\n(1 row)\n", ["line 3", "fewer fields"]),
     "joined files": (CSV, b"k,v\na,1\nk,v\nb,2\n", ["line 3", "repeats the header"]),
+    "joined files with BOMs": (CSV, b"\xef\xbb\xbfk,v\na,1\n" * 2, ["line 3", "BOM"]),
+    "semicolons and commas": (CSV, b"k;weight, kg\na;1,5\n", ["';'", "delimiter"]),
+    "Hive's delimiter": ({}, b"a\x011\nb\x012\n", ["delimiter=\\x01"]),
+    "UTF-16 with no BOM": ({}, "Иван\t1\n".encode("utf-16-le"), ["NUL", "--encoding"]),
+    "header that holds a table": ({"header": True}, b"k\ra\n", ["holds a CR"]),
     "totals": (CSV, b"k,v\na,1\nTotal,1\n", ["line 3", "totals"]),
     "Latin-1": ({}, b"Troms\xf8\t1\n", ["--encoding"]),
 }

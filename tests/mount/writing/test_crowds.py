@@ -74,7 +74,7 @@ def test_hundreds_of_writers_stay_within_the_memory_limit(node, settings):
 
 def test_one_open_map_too_many_is_refused_until_another_ends(node):
     job = node.create(partitions=1, sync=False)
-    most = 1024
+    most = 3072
     for number in range(most):
         (job / "map" / f"{number}.tmp").write_bytes(b"k\n")
     fails_with(errno.ENOMEM, commit, job, "extra", b"k\n")
