@@ -88,7 +88,9 @@ def write_and_read(job, writer, stop):
         written.append(name)
         listed = set(os.listdir(job / "blocks"))
         assert listed >= {*seen, name}
-        for fresh in listed - seen:
+        # Only each writer's latest, or a task that starts late would take long to catch up.
+        latest = {each.split("-")[0]: each for each in sorted(listed - seen, key=version_order)}
+        for fresh in latest.values():
             block = (job / "blocks" / fresh / "1").read_bytes()
             assert block == partition_of([content(fresh)], 1, PARTITIONS), fresh
         seen = listed
