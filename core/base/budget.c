@@ -13,13 +13,14 @@ enum { SHRINK_ROUNDS = 4 };
 
 struct sfs_budget {
     pthread_mutex_t lock;
-    pthread_cond_t changed;
+    pthread_cond_t visit_ended, merge_ended;
     size_t limit, used;
     size_t pinned;    /* a part of `used` */
     unsigned holders; /* claims, caches aside, that hold something */
     unsigned free_merges;
     atomic_size_t freed; /* in all, as told to sfs_budget_note_freed */
-    struct sfs_claim *claims;
+    /* Apart, so that the search for a cache does not pass thousands of writers. */
+    struct sfs_claim *caches, *others;
     struct sfs_spares spares; /* at most limit - used, so that they never add to the peak */
 };
 
@@ -29,7 +30,8 @@ struct sfs_budget *sfs_budget_new(size_t limit, struct sfs_error *err)
     if (budget)
         *budget = (struct sfs_budget){
             .lock = PTHREAD_MUTEX_INITIALIZER,
-            .changed = PTHREAD_COND_INITIALIZER,
+            .visit_ended = PTHREAD_COND_INITIALIZER,
+            .merge_ended = PTHREAD_COND_INITIALIZER,
             .limit = limit,
             .free_merges = (unsigned)MIN(MAX(limit / MEMORY_PER_MERGE, 2), sfs_core_count() + 1),
             .spares = SFS_SPARES_INITIALIZER};
@@ -87,7 +89,7 @@ void sfs_budget_begin_merge(struct sfs_budget *budget)
 {
     SFS_LOCKED(&budget->lock);
     while (budget->free_merges == 0)
-        pthread_cond_wait(&budget->changed, &budget->lock);
+        pthread_cond_wait(&budget->merge_ended, &budget->lock);
     budget->free_merges--;
 }
 
@@ -95,7 +97,7 @@ void sfs_budget_end_merge(struct sfs_budget *budget)
 {
     SFS_LOCKED(&budget->lock);
     budget->free_merges++;
-    pthread_cond_broadcast(&budget->changed);
+    pthread_cond_signal(&budget->merge_ended);
 }
 
 static void set_held(struct sfs_claim *claim, size_t held)
@@ -107,20 +109,25 @@ static void set_held(struct sfs_claim *claim, size_t held)
     claim->held = held;
 }
 
+static struct sfs_claim **list_of(struct sfs_budget *budget, bool caches)
+{
+    return caches ? &budget->caches : &budget->others;
+}
+
 void sfs_claim_open(struct sfs_claim *claim, struct sfs_budget *budget)
 {
     claim->budget = budget;
     SFS_LOCKED(&budget->lock);
-    DL_APPEND(budget->claims, claim);
+    DL_APPEND(*list_of(budget, claim->is_cache), claim);
 }
 
 void sfs_claim_close(struct sfs_claim *claim)
 {
     struct sfs_budget *budget = claim->budget;
     SFS_LOCKED(&budget->lock);
-    DL_DELETE(budget->claims, claim);
+    DL_DELETE(*list_of(budget, claim->is_cache), claim);
     while (claim->visitors > 0)
-        pthread_cond_wait(&budget->changed, &budget->lock);
+        pthread_cond_wait(&budget->visit_ended, &budget->lock);
     set_held(claim, 0);
 }
 
@@ -147,8 +154,8 @@ bool sfs_claim_is_overdrawn(const struct sfs_claim *claim)
 static struct sfs_claim *choose_victim(const struct sfs_claim *needy, bool cache, size_t share)
 {
     struct sfs_claim *victim = NULL, *claim;
-    DL_FOREACH (needy->budget->claims, claim)
-        if (claim->shrink && claim->is_cache == cache && (cache || claim != needy) &&
+    DL_FOREACH (*list_of(needy->budget, cache), claim)
+        if (claim->shrink && (cache || claim != needy) &&
             claim->held > (victim ? victim->held : share))
             victim = claim;
     return victim;
@@ -167,7 +174,7 @@ static bool shrink(struct sfs_claim *victim, size_t wanted)
     victim->shrink(victim, wanted);
     pthread_mutex_lock(&budget->lock);
     victim->visitors--;
-    pthread_cond_broadcast(&budget->changed);
+    pthread_cond_broadcast(&budget->visit_ended);
     return victim->held < before;
 }
 

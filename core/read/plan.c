@@ -4,7 +4,7 @@
 
 /* The last part of their key in the memory cache. */
 #define SIZES_PART (UINT64_MAX - 1)
-enum { MAPS_MEASURED_AT_ONCE = 32768 };
+enum { MOST_PIECES_AT_ONCE = 8192 };
 
 void sfs_plan_free(struct sfs_plan *plan)
 {
@@ -66,9 +66,9 @@ int sfs_plan_partition(struct sfs_plan *plan, struct sfs_locator *locator,
 {
     start(plan, roster);
     struct sfs_wait renewed = *wait;
-    for (size_t first = 0; first < roster->count; first += MAPS_MEASURED_AT_ONCE) {
+    for (size_t first = 0; first < roster->count; first += MOST_PIECES_AT_ONCE) {
         SFS_TRY(add_block_of_each(plan, locator, roster->maps + first,
-                                  MIN(roster->count - first, (size_t)MAPS_MEASURED_AT_ONCE),
+                                  MIN(roster->count - first, (size_t)MOST_PIECES_AT_ONCE),
                                   partition, &renewed, err));
         if (wait->patient)
             renewed = sfs_wait_renewed(wait, locator->context->timeout_ms);
@@ -148,9 +148,21 @@ uint64_t sfs_plan_frame_start(const struct sfs_plan *plan, uint64_t offset)
     return offset - (offset - plan->segments[segment_at(plan, offset)].start) % SFS_FRAME_SIZE;
 }
 
-int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, char *out,
-                 uint64_t longest, struct sfs_pieces *pieces, struct sfs_error *err)
+int sfs_pieces_fetch(struct sfs_pieces *pieces, struct sfs_error *err)
 {
+    SFS_TRY(sfs_fetch(pieces->fetcher, SFS_BLOCKS_READ, pieces->each, pieces->count, NULL,
+                      &pieces->wait, err));
+    pieces->count = 0;
+    if (pieces->wait.patient)
+        pieces->wait =
+            sfs_wait_renewed(&pieces->wait, pieces->fetcher->locator->context->timeout_ms);
+    return 0;
+}
+
+int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, char *out,
+                 struct sfs_pieces *pieces, struct sfs_error *err)
+{
+    uint64_t longest = sfs_longest_piece(pieces->fetcher->locator->context);
     uint64_t at = offset, end = offset + length;
     if (at < plan->prefix.length) {
         at = MIN(end, plan->prefix.length);
@@ -159,6 +171,8 @@ int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, ch
     for (size_t index = at < end ? segment_at(plan, at) : 0; at < end;) {
         const struct sfs_segment *segment = &plan->segments[index];
         uint64_t segment_end = index + 1 < plan->count ? segment[1].start : plan->size;
+        if (pieces->count == MOST_PIECES_AT_ONCE)
+            SFS_TRY(sfs_pieces_fetch(pieces, err));
         SFS_TRY(SFS_GROW(pieces->each, pieces->capacity, pieces->count, err));
         struct sfs_piece *piece = &pieces->each[pieces->count++];
         *piece = sfs_piece_of(&plan->roster->maps[segment->map], segment->partition);

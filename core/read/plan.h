@@ -32,14 +32,21 @@ int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_locator *locator, struct s
 /* The nearest offset at or before this one where a frame is likely to start. */
 uint64_t sfs_plan_frame_start(const struct sfs_plan *plan, uint64_t offset);
 
+/* Pieces that are to be fetched together. Set the first two fields, and free `each`. */
 struct sfs_pieces {
+    struct sfs_fetcher *fetcher;
+    struct sfs_wait wait;
     struct sfs_piece *each;
     size_t count, capacity;
 };
 
-/* Adds the pieces that put this range of the file at `out`, and copies any of the prefix. */
+/* Fetches those that it holds, and is then empty. */
+int sfs_pieces_fetch(struct sfs_pieces *pieces, struct sfs_error *err);
+
+/* Adds the pieces that put this range of the file at `out`, and copies any of the prefix. Tiny
+ * blocks take less room than their pieces, so these are fetched whenever there are many. */
 int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, char *out,
-                 uint64_t longest, struct sfs_pieces *pieces, struct sfs_error *err);
+                 struct sfs_pieces *pieces, struct sfs_error *err);
 
 /* A map's block sizes, through the memory cache. Release them with sfs_cache_release. */
 struct sfs_map_sizes {

@@ -126,12 +126,11 @@ static int read_directly(struct sfs_reader *reader, const struct sfs_read *read,
     const struct sfs_read_context *context = fetcher->locator->context;
     size_t room = roundup(read->length, 256 * SFS_KIB);
     struct iovec whole = {sfs_pages_alloc(context->budget, room, err), read->length};
-    struct sfs_pieces pieces = {0};
+    struct sfs_pieces pieces = {fetcher, *read->wait};
     bool succeeded = whole.iov_base &&
                      sfs_plan_cut(&reader->plan, read->offset, read->length, whole.iov_base,
-                                  sfs_longest_piece(context), &pieces, err) == 0 &&
-                     sfs_fetch(fetcher, SFS_BLOCKS_READ, pieces.each, pieces.count, NULL,
-                               read->wait, err) == 0 &&
+                                  &pieces, err) == 0 &&
+                     sfs_pieces_fetch(&pieces, err) == 0 &&
                      read->deliver(read->context, &whole, 1, err) == 0;
     free(pieces.each);
     sfs_pages_free(context->budget, whole.iov_base, room);

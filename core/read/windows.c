@@ -102,8 +102,7 @@ static struct sfs_window *find_or_add_window(struct sfs_load *load, uint64_t ind
     return SFS_CONTAINER(cached, struct sfs_window, cached);
 }
 
-static int fill(struct sfs_load *load, const struct sfs_wait *wait, struct sfs_pieces *pieces,
-                struct sfs_error *err)
+static int fill(struct sfs_load *load, struct sfs_pieces *pieces, struct sfs_error *err)
 {
     struct sfs_windows *windows = load->windows;
     for (size_t i = 0; i < load->count; i++) {
@@ -111,18 +110,17 @@ static int fill(struct sfs_load *load, const struct sfs_wait *wait, struct sfs_p
         sfs_cache_charge(&window->cached, WINDOW_SIZE);
         if (!(window->bytes = sfs_pages_alloc(window->budget, WINDOW_SIZE, err)))
             return -1;
-        SFS_TRY(sfs_plan_cut(windows->plan, window->start, window->length, window->bytes,
-                             sfs_longest_piece(context_of(windows)), pieces, err));
+        SFS_TRY(
+            sfs_plan_cut(windows->plan, window->start, window->length, window->bytes, pieces, err));
     }
-    return sfs_fetch(&windows->fetcher, SFS_BLOCKS_READ, pieces->each, pieces->count, NULL, wait,
-                     err);
+    return sfs_pieces_fetch(pieces, err);
 }
 
 static void run_load(struct sfs_load *load, const struct sfs_wait *wait)
 {
-    struct sfs_pieces pieces = {0};
+    struct sfs_pieces pieces = {&load->windows->fetcher, *wait};
     struct sfs_error err;
-    bool failed = fill(load, wait, &pieces, &err) < 0;
+    bool failed = fill(load, &pieces, &err) < 0;
     free(pieces.each);
     for (size_t i = 0; i < load->count; i++) {
         if (failed)
