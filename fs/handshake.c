@@ -25,7 +25,9 @@ static ssize_t catch_reply(struct fuse_session *session, const struct fuse_buf *
                            struct init_reply *reply, struct sfs_error *err)
 {
     int session_fd = fuse_session_fd(session), ends[2] = {-1, -1};
-    SFS_AUTO_FD int device = fcntl(session_fd, F_DUPFD_CLOEXEC, 0);
+    /* ThreadSanitizer follows dup, and not fcntl. It has to know the device to see that a reply
+     * comes before the request that it leads to. */
+    SFS_AUTO_FD int device = dup(session_fd);
     if (device < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return SFS_FAIL_ERRNO(err, "cannot answer the kernel");
     SFS_AUTO_FD int read_end = ends[0];
