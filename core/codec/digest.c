@@ -1,6 +1,7 @@
 #include "codec/digest.h"
 
 #include "base/hash.h"
+#include "base/processor.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -21,8 +22,8 @@ __attribute__((constructor)) static void draw_weights(void)
 
 #ifdef __x86_64__
 /* Returns how many of the words it took. */
-__attribute__((target("avx2"))) static size_t weigh_vectors(const char *bytes, size_t first,
-                                                            size_t count, uint64_t sums[LANES])
+SFS_AVX2 static size_t weigh_vectors(const char *bytes, size_t first, size_t count,
+                                     uint64_t sums[LANES])
 {
     typedef uint64_t four_sums __attribute__((vector_size(32)));
     four_sums totals[LANES] = {0};
@@ -50,7 +51,7 @@ static void weigh_words(const char *bytes, size_t first, size_t count, uint64_t 
 {
     size_t i = 0;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
+    if (sfs_has_avx2)
         i = weigh_vectors(bytes, first, count, sums);
 #endif
     for (; i < count; i++)

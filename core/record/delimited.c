@@ -18,9 +18,10 @@ static inline bool is_regular(const struct sfs_scanner *scanner, const struct sf
 static ssize_t scan_tsv(struct sfs_scanner *scanner, struct sfs_slice data, struct sfs_error *err)
 {
     struct sfs_batch *batch = scanner->batch;
-    struct sfs_marks marks = {.values = {'\n', (char)scanner->recipe->settings.delimiter},
-                              .value_count = 2};
-    sfs_marks_start(&marks, data);
+    const char values[] = {'\n', (char)scanner->recipe->settings.delimiter};
+    struct sfs_mark_list list;
+    struct sfs_marks marks =
+        sfs_marks_start(&list, (struct sfs_slice){values, sizeof values}, data);
     const struct sfs_wanted *const first_wanted = scanner->wanted, *wanted = first_wanted;
     const size_t limit = scanner->batch_limit, columns = batch->columns;
     struct sfs_field *fields = batch->fields;
@@ -165,10 +166,10 @@ static ssize_t scan_csv(struct sfs_scanner *scanner, struct sfs_slice data, stru
     struct sfs_batch *batch = scanner->batch;
     const struct sfs_settings *settings = &scanner->recipe->settings;
     char delimiter = (char)settings->delimiter, escape = (char)(settings->escape ?: '"');
-    struct csv csv = {.marks = {.values = {'\n', '\r', '"', delimiter, escape}, .value_count = 5},
-                      .escape = escape,
-                      .line = scanner->line};
-    sfs_marks_start(&csv.marks, data);
+    const char values[] = {'\n', '\r', '"', delimiter, escape};
+    struct sfs_mark_list list;
+    struct csv csv = {sfs_marks_start(&list, (struct sfs_slice){values, sizeof values}, data),
+                      escape, scanner->line};
     const struct sfs_wanted *wanted = scanner->wanted;
     const char *record = data.bytes, *start = record, *ending = NULL;
     for (uint32_t position = 1;; start = ending + 1) {

@@ -1,74 +1,54 @@
-/* Walks the occurrences of a few byte values, testing 64 bytes at a time. */
+/* Walks the occurrences of a few byte values. They are listed a piece at a time by vector code, so
+ * that the loop which uses them has no branch that depends on where they lie. */
 #pragma once
 
 #include "base/bytes.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+enum { SFS_MARKS_PIECE = 1024, SFS_MOST_MARKS = 5 };
 
-enum { SFS_MARK_BLOCK = 64, SFS_MOST_MARKS = 5 };
-
-struct sfs_marks {
-    const char *block, *end;
-    uint64_t pending; /* a bit for each mark in the block that has not been returned */
+struct sfs_mark_list {
     char values[SFS_MOST_MARKS];
-    int value_count;
+    int value_count; /* 2, or SFS_MOST_MARKS */
+    /* Within the piece. Some more are written than are found. */
+    uint16_t places[SFS_MARKS_PIECE + 16];
 };
 
-/* Forced inline, so that value_count is a constant and the comparisons unroll. */
+/* Fills `places` for up to SFS_MARKS_PIECE bytes, and returns how many marks they have. */
+size_t sfs_list_marks(struct sfs_mark_list *list, struct sfs_slice piece);
+
+/* Apart from the list, so that it can stay in registers. */
+struct sfs_marks {
+    struct sfs_mark_list *list;
+    const uint16_t *next, *last;
+    const char *piece, *piece_end, *end;
+};
+
 #define SFS_MARKS_INLINE static inline __attribute__((always_inline))
 
-SFS_MARKS_INLINE uint64_t sfs_marks_in_block(const struct sfs_marks *marks, const char *block)
+/* `values` has two bytes, or SFS_MOST_MARKS. */
+SFS_MARKS_INLINE struct sfs_marks sfs_marks_start(struct sfs_mark_list *list,
+                                                  struct sfs_slice values, struct sfs_slice data)
 {
-    uint64_t found = 0;
-#ifdef __SSE2__
-#pragma GCC unroll 4
-    for (int at = 0; at < SFS_MARK_BLOCK; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const void *)(block + at)), hits = _mm_setzero_si128();
-#pragma GCC unroll 5
-        for (int i = 0; i < marks->value_count; i++)
-            hits = _mm_or_si128(hits, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(marks->values[i])));
-        found |= (uint64_t)(unsigned)_mm_movemask_epi8(hits) << at;
-    }
-#else
-    for (int at = 0; at < SFS_MARK_BLOCK; at++)
-        for (int i = 0; i < marks->value_count; i++)
-            found |= (uint64_t)(block[at] == marks->values[i]) << at;
-#endif
-    return found;
-}
-
-SFS_MARKS_INLINE void sfs_marks_load(struct sfs_marks *marks)
-{
-    size_t left = (size_t)(marks->end - marks->block);
-    if (left >= SFS_MARK_BLOCK) {
-        marks->pending = sfs_marks_in_block(marks, marks->block);
-        return;
-    }
-    char tail[SFS_MARK_BLOCK] = {0};
-    memcpy(tail, marks->block, left);
-    marks->pending = sfs_marks_in_block(marks, tail) & ((UINT64_C(1) << left) - 1);
-}
-
-/* Set `values` and `value_count` first. */
-SFS_MARKS_INLINE void sfs_marks_start(struct sfs_marks *marks, struct sfs_slice data)
-{
-    marks->block = data.bytes;
-    marks->end = data.bytes + data.length;
-    sfs_marks_load(marks);
+    memcpy(list->values, values.bytes, values.length);
+    list->value_count = (int)values.length;
+    return (struct sfs_marks){list, .piece_end = data.bytes, .end = data.bytes + data.length};
 }
 
 /* NULL at the end. */
 SFS_MARKS_INLINE const char *sfs_marks_next(struct sfs_marks *marks)
 {
-    while (marks->pending == 0) {
-        if (marks->end - marks->block <= SFS_MARK_BLOCK)
+    while (__builtin_expect(marks->next == marks->last, false)) {
+        if (marks->piece_end == marks->end)
             return NULL;
-        marks->block += SFS_MARK_BLOCK;
-        sfs_marks_load(marks);
+        marks->piece = marks->piece_end;
+        marks->piece_end += MIN(marks->end - marks->piece, SFS_MARKS_PIECE);
+        marks->next = marks->list->places;
+        marks->last =
+            marks->next +
+            sfs_list_marks(marks->list, sfs_slice_between(marks->piece, marks->piece_end));
     }
-    const char *mark = marks->block + __builtin_ctzll(marks->pending);
-    marks->pending &= marks->pending - 1;
+    const char *mark = marks->piece + *marks->next++;
+    if (!mark)
+        __builtin_unreachable(); /* which spares callers their test */
     return mark;
 }

@@ -22,18 +22,64 @@ static struct sfs_slice join_key(const struct sfs_recipe *recipe, const struct s
     return sfs_buffer_slice(out);
 }
 
+/* XXH3 has code of its own for 4 to 8 bytes and for 9 to 16, and keys often fall on both sides. So
+ * that the choice is not mispredicted for each, they are first listed by the code that they take.
+ */
+static __attribute__((flatten)) void hash_single_fields(struct sfs_batch *batch)
+{
+    enum { SHORT, MEDIUM, OTHER, KINDS };
+    uint16_t listed[KINDS][SFS_BATCH_SIZE];
+    size_t shorts = 0, mediums = 0, others = 0;
+    const struct sfs_field *fields = batch->fields;
+    const size_t columns = batch->columns;
+    for (size_t i = 0, count = batch->count; i < count; i++) {
+        size_t length = fields[i * columns].value.length;
+        listed[SHORT][shorts] = listed[MEDIUM][mediums] = listed[OTHER][others] = (uint16_t)i;
+        shorts += length - 4 <= 8 - 4;
+        mediums += length - 9 <= 16 - 9;
+        others = i + 1 - shorts - mediums;
+    }
+    const size_t counts[KINDS] = {shorts, mediums, others};
+    for (int kind = 0; kind < KINDS; kind++)
+        for (const uint16_t *i = listed[kind]; i < listed[kind] + counts[kind]; i++) {
+            struct sfs_slice key = fields[*i * columns].value;
+            batch->hashes[*i] = XXH3_64bits(key.bytes, key.length);
+        }
+}
+
+static void take_remainders(struct sfs_batch *batch, uint64_t divisor)
+{
+#ifdef __SIZEOF_INT128__
+    /* Multiplying by the inverse is much quicker than dividing, and gives a quotient at most 1 low.
+     */
+    const uint64_t inverse = UINT64_MAX / divisor;
+    for (size_t i = 0, count = batch->count; i < count; i++) {
+        uint64_t hash = batch->hashes[i];
+        uint64_t rest = hash - (uint64_t)((unsigned __int128)hash * inverse >> 64) * divisor;
+        batch->partitions[i] = (uint32_t)MIN(rest, rest - divisor);
+    }
+#else
+    for (size_t i = 0; i < batch->count; i++)
+        batch->partitions[i] = (uint32_t)(batch->hashes[i] % divisor);
+#endif
+}
+
 static int assign_by_hash(const struct sfs_recipe *recipe, struct sfs_batch *batch,
                           struct sfs_error *err)
 {
-    const uint64_t partitions = recipe->settings.partitions;
-    for (size_t i = 0, count = batch->count; i < count; i++) {
-        const struct sfs_field *fields = sfs_batch_fields(batch, i);
-        struct sfs_slice key =
-            recipe->key_count == 1 ? fields->value : join_key(recipe, fields, &batch->encoded_keys);
-        uint64_t hash = XXH3_64bits(key.bytes, key.length);
-        batch->hashes[i] = hash;
-        batch->partitions[i] = (uint32_t)(hash % partitions);
+    if (recipe->settings.partitions == 1) {
+        memset(batch->partitions, 0, batch->count * sizeof *batch->partitions);
+        return 0;
     }
+    if (recipe->key_count == 1)
+        hash_single_fields(batch);
+    else
+        for (size_t i = 0; i < batch->count; i++) {
+            struct sfs_slice key =
+                join_key(recipe, sfs_batch_fields(batch, i), &batch->encoded_keys);
+            batch->hashes[i] = XXH3_64bits(key.bytes, key.length);
+        }
+    take_remainders(batch, recipe->settings.partitions);
     batch->hashed = true;
     return sfs_buffer_check(&batch->encoded_keys, err);
 }
