@@ -4,20 +4,23 @@
 #include "base/pages.h"
 #include "base/pool.h"
 #include "base/table.h"
+#include "base/wait.h"
 
 #include <malloc.h>
 
 enum { SHRINK_ROUNDS = 4 };
 #define FREED_BETWEEN_TRIMS (8 * SFS_MIB)
 #define MEMORY_PER_MERGE (32 * SFS_MIB)
+#define LARGE_CLAIM (16 * SFS_MIB)
 
 struct sfs_budget {
     pthread_mutex_t lock;
-    pthread_cond_t visit_ended, merge_ended;
+    pthread_cond_t visit_ended, merge_ended, drain_ended;
     size_t limit, used;
     size_t pinned;    /* a part of `used` */
     unsigned holders; /* claims, caches aside, that hold something */
-    unsigned free_merges;
+    unsigned free_merges, cores;
+    atomic_uint drains;  /* changed under the lock */
     atomic_size_t freed; /* in all, as told to sfs_budget_note_freed */
     /* Apart, so that the search for a cache does not pass thousands of writers. */
     struct sfs_claim *caches, *others;
@@ -32,7 +35,9 @@ struct sfs_budget *sfs_budget_new(size_t limit, struct sfs_error *err)
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .visit_ended = PTHREAD_COND_INITIALIZER,
             .merge_ended = PTHREAD_COND_INITIALIZER,
+            .drain_ended = PTHREAD_COND_INITIALIZER,
             .limit = limit,
+            .cores = sfs_core_count(),
             .free_merges = (unsigned)MIN(MAX(limit / MEMORY_PER_MERGE, 2), sfs_core_count() + 1),
             .spares = SFS_SPARES_INITIALIZER};
     return budget;
@@ -98,6 +103,40 @@ void sfs_budget_end_merge(struct sfs_budget *budget)
     SFS_LOCKED(&budget->lock);
     budget->free_merges++;
     pthread_cond_signal(&budget->merge_ended);
+}
+
+void sfs_budget_begin_drain(struct sfs_budget *budget)
+{
+    SFS_LOCKED(&budget->lock);
+    budget->drains++;
+}
+
+void sfs_budget_end_drain(struct sfs_budget *budget)
+{
+    SFS_LOCKED(&budget->lock);
+    budget->drains--;
+    pthread_cond_broadcast(&budget->drain_ended);
+}
+
+static bool should_await_drains(const struct sfs_claim *claim)
+{
+    const struct sfs_budget *budget = claim->budget;
+    /* A table that grows asks for as much again as it has. */
+    return budget->drains > 0 && claim->held >= LARGE_CLAIM &&
+           (budget->drains >= budget->cores || budget->used + claim->held > budget->limit);
+}
+
+void sfs_claim_await_drains(const struct sfs_claim *claim, int64_t *patience_ms)
+{
+    struct sfs_budget *budget = claim->budget;
+    if (budget->drains == 0)
+        return;
+    SFS_LOCKED(&budget->lock);
+    while (*patience_ms > 0 && should_await_drains(claim)) {
+        int64_t start = sfs_now_ms();
+        sfs_cond_wait_ms(&budget->drain_ended, &budget->lock, *patience_ms);
+        *patience_ms -= sfs_now_ms() - start;
+    }
 }
 
 static void set_held(struct sfs_claim *claim, size_t held)

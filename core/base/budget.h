@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* How far past the budget what cannot be spilled may go, before work is refused. */
 enum { SFS_MOST_OVERDRAFT = 32 << 20 };
@@ -47,6 +48,14 @@ void sfs_budget_unpin(struct sfs_budget *budget, size_t bytes);
 /* Merges need memory that cannot be spilled, so only a few run at once. */
 void sfs_budget_begin_merge(struct sfs_budget *budget);
 void sfs_budget_end_merge(struct sfs_budget *budget);
+
+/* A drain is work that keeps a processor busy and ends by freeing its memory. */
+void sfs_budget_begin_drain(struct sfs_budget *budget);
+void sfs_budget_end_drain(struct sfs_budget *budget);
+/* Filling memory is quicker than draining it, so a large claim that is growing calls this. It waits
+ * while drains have every processor or the budget is nearly used up, since going on would only take
+ * fresh pages and then spill. It takes the time that it waits from *patience_ms. */
+void sfs_claim_await_drains(const struct sfs_claim *claim, int64_t *patience_ms);
 
 void sfs_claim_open(struct sfs_claim *claim, struct sfs_budget *budget);
 /* Waits for a running `shrink`, and gives back what is still held. */

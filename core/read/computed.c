@@ -115,7 +115,8 @@ static int start_work(struct work *work, struct sfs_error *err)
                                                  : recipe->combiner_count > 0 ? SFS_SORT_COMBINING
                                                                               : SFS_SORT_BY_KEY,
                                          .claim = &work->claim,
-                                         .scratch_fd = work->result->file.dir_fd};
+                                         .scratch_fd = work->result->file.dir_fd,
+                                         .one_partition = true};
     struct sfs_encoder_options encoding = {
         .codec = &sfs_codec_none, .claim = &work->claim, .sink = store_frames, .context = work};
     struct sfs_parser_options parsing = {.recipe = recipe,

@@ -20,6 +20,7 @@ struct sfs_batch {
     uint64_t hashes[SFS_BATCH_SIZE]; /* of the key, if `hashed` */
     struct sfs_slice keys[SFS_BATCH_SIZE];
     bool hashed;
+    const char *scanned_end; /* a field's source may be read up to here, beyond its own end */
 
     size_t columns;
     struct sfs_field *fields;       /* `columns` for each record, laid out as in sfs_recipe */

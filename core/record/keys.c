@@ -82,8 +82,7 @@ static inline __attribute__((always_inline)) int encode_field(const struct sfs_r
     return 0;
 }
 
-/* Whether the key is its own encoding. */
-static bool is_plain(const struct sfs_recipe *recipe, enum sfs_key_use use)
+bool sfs_key_is_plain(const struct sfs_recipe *recipe, enum sfs_key_use use)
 {
     return recipe->key_count == 1 && !recipe->columns[0].numeric &&
            !recipe->columns[0].descending && (use != SFS_KEY_ORDER || recipe->order_count == 0);
@@ -92,7 +91,7 @@ static bool is_plain(const struct sfs_recipe *recipe, enum sfs_key_use use)
 int sfs_key_encode(const struct sfs_recipe *recipe, const struct sfs_field *fields, size_t count,
                    struct sfs_buffer *out, struct sfs_error *err)
 {
-    if (is_plain(recipe, SFS_KEY_RANGE))
+    if (sfs_key_is_plain(recipe, SFS_KEY_RANGE))
         sfs_buffer_add(out, fields[0].value);
     else
         for (size_t i = 0; i < count; i++)
@@ -117,7 +116,7 @@ static int encode_record(const struct sfs_recipe *recipe, enum sfs_key_use use,
 {
     const struct sfs_field *fields = sfs_batch_fields(batch, record);
     struct sfs_buffer *out = &batch->encoded_keys;
-    if (pads && is_plain(recipe, use)) {
+    if (pads && sfs_key_is_plain(recipe, use)) {
         sfs_buffer_add(out, fields->value);
         sfs_buffer_append(out, "", needs_padding(fields));
         return 0;
@@ -137,7 +136,7 @@ int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct
 {
     bool pads = use != SFS_KEY_RANGE && sfs_recipe_has_json_null(recipe) &&
                 any_needs_padding(recipe, batch);
-    if (is_plain(recipe, use) && !pads) {
+    if (sfs_key_is_plain(recipe, use) && !pads) {
         for (size_t i = 0; i < batch->count; i++)
             batch->keys[i] = sfs_batch_fields(batch, i)->value;
         return 0;

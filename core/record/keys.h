@@ -9,6 +9,9 @@ enum sfs_key_use {
     SFS_KEY_GROUP, /* the key fields, and equal only for equal bytes: 1 and 1.0 stay apart */
 };
 
+/* Whether the key is one field, and its own encoding. */
+bool sfs_key_is_plain(const struct sfs_recipe *recipe, enum sfs_key_use use);
+
 /* Fills batch->keys. */
 int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct sfs_batch *batch,
                    struct sfs_error *err);

@@ -122,9 +122,24 @@ void sfs_number_encode(const struct sfs_number *number, struct sfs_buffer *out)
     }
 }
 
-void sfs_small_print(struct sfs_small small, struct sfs_buffer *out)
+/* The reverse of sfs_parse_eight_digits. It writes eight bytes, however few the digits. */
+static char *put_eight_digits(uint64_t count, char *out)
 {
-    char text[UINT8_MAX + 8], *at = text + sizeof text;
+    uint64_t fours = count / 10000 | count % 10000 << 32;
+    uint64_t hundreds = (fours * 5243 >> 19) & 0x0000007f0000007fU;
+    uint64_t pairs = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = (pairs * 103 >> 10) & 0x000f000f000f000fU;
+    uint64_t digits = tens | (pairs - 10 * tens) << 8;
+    int leading_zeros = __builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    sfs_store_le64(out, (digits | 0x3030303030303030U) >> 8 * leading_zeros);
+    return out + 8 - leading_zeros;
+}
+
+char *sfs_small_put(struct sfs_small small, char *out)
+{
+    if (small.places == 0 && (uint64_t)small.units < 100000000)
+        return put_eight_digits((uint64_t)small.units, out);
+    char text[SFS_LONGEST_SMALL], *at = text + sizeof text;
     uint64_t rest = small.units < 0 ? -(uint64_t)small.units : (uint64_t)small.units;
     for (unsigned done = 0; rest > 0 || done <= small.places; done++, rest /= 10) {
         if (done == small.places && done > 0)
@@ -133,5 +148,12 @@ void sfs_small_print(struct sfs_small small, struct sfs_buffer *out)
     }
     if (small.units < 0)
         *--at = '-';
-    sfs_buffer_add(out, sfs_slice_between(at, text + sizeof text));
+    return mempcpy(out, at, (size_t)(text + sizeof text - at));
+}
+
+void sfs_small_print(struct sfs_small small, struct sfs_buffer *out)
+{
+    char *room = sfs_buffer_room(out, SFS_LONGEST_SMALL);
+    if (room)
+        out->length = (size_t)(sfs_small_put(small, room) - out->bytes);
 }

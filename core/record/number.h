@@ -49,4 +49,25 @@ static inline bool sfs_small_parse(struct sfs_slice text, struct sfs_small *smal
     return text.length > (size_t)negative + (point > 0);
 }
 
+/* Parses one to eight digits all at once, without a branch on their number. Eight bytes must be
+ * readable. False for all else. */
+static inline bool sfs_parse_eight_digits(struct sfs_slice text, uint64_t *count)
+{
+    const uint64_t each_byte = 0x0101010101010101U;
+    if (text.length - 1 >= 8)
+        return false;
+    /* The shift drops what follows the digits, and puts zeros before them. */
+    uint64_t digits = (sfs_load_le64(text.bytes) ^ '0' * each_byte) << (64 - 8 * text.length);
+    if ((digits | (digits + 6 * each_byte)) & 0xf0 * each_byte)
+        return false;
+    uint64_t pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ffU;
+    uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000ffff0000ffffU;
+    *count = (uint32_t)(fours * 10000 + (fours >> 32));
+    return true;
+}
+
+enum { SFS_LONGEST_SMALL = UINT8_MAX + 8 };
+
+/* Writes it, and returns its end. There must be room for SFS_LONGEST_SMALL bytes. */
+char *sfs_small_put(struct sfs_small small, char *out);
 void sfs_small_print(struct sfs_small small, struct sfs_buffer *out);

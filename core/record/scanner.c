@@ -241,6 +241,7 @@ ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, str
     struct sfs_batch *batch = scanner->batch;
     batch->count = 0;
     batch->hashed = batch->has_escapes = false;
+    batch->scanned_end = data.bytes + data.length;
     ssize_t used = scanner->recipe->format->scan(scanner, data, err);
     SFS_TRY(used);
     if ((uint64_t)used > scanner->max_record && scanner->recipe->format->text)

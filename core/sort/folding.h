@@ -28,5 +28,8 @@ struct sfs_refolder;
 struct sfs_refolder *sfs_refolder_new(const struct sfs_recipe *recipe, struct sfs_claim *claim,
                                       sfs_entry_fn *emit, void *context, struct sfs_error *err);
 void sfs_refolder_free(struct sfs_refolder *refolder);
+SFS_DEFINE_SCOPED(sfs_refolder, sfs_refolder_free)
+#define SFS_AUTO_REFOLDER SFS_AUTO(sfs_refolder_free_scoped)
+
 sfs_entry_fn sfs_refolder_add;
 int sfs_refolder_finish(struct sfs_refolder *refolder, struct sfs_error *err);

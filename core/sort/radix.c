@@ -1,5 +1,5 @@
-/* A radix sort of (word, entry) pairs. The word is first the partition and then seven key bytes at
- * a time, so entries themselves are rarely touched. A range is sorted by as many of the word's
+/* A radix sort of (word, thing) pairs. The word is first the partition and then seven key bytes at
+ * a time, so things themselves are rarely touched. A range is sorted by as many of the word's
  * leading bytes as are likely to tell its items apart, and those that still tie form new ranges. */
 #include "sort/radix.h"
 
@@ -10,22 +10,18 @@ enum {
     LOOK_AHEAD = 12,
 };
 
-struct item {
-    uint64_t word;
-    const struct sfs_entry *entry;
-};
-
 /* Items that agree on all that comes before their words, and as much room beside them. */
 struct range {
-    struct item *items, *spare;
+    struct sfs_item *items, *spare;
     size_t count;
     size_t depth; /* key bytes before the word */
+    sfs_key_fn *key_of;
 };
 
 /* Seven bytes and then how many are left, up to 8, so that a key sorts before its extensions. */
-static inline uint64_t key_word(const struct sfs_entry *entry, size_t depth)
+static inline uint64_t key_word(struct sfs_slice key, size_t depth)
 {
-    struct sfs_slice rest = sfs_slice_after(sfs_entry_key(entry), depth);
+    struct sfs_slice rest = sfs_slice_after(key, depth);
     return (sfs_slice_prefix(rest) & ~UINT64_C(0xff)) | MIN(rest.length, WORD_BYTES + 1);
 }
 
@@ -34,20 +30,20 @@ static inline bool key_goes_on(uint64_t word)
     return (word & 0xff) > WORD_BYTES;
 }
 
-static inline bool is_before(struct item a, struct item b, size_t depth)
+static inline bool is_before(struct sfs_item a, struct sfs_item b, struct range range)
 {
     if (a.word != b.word || !key_goes_on(a.word))
         return a.word < b.word;
-    return sfs_slice_compare(sfs_slice_after(sfs_entry_key(a.entry), depth + WORD_BYTES),
-                             sfs_slice_after(sfs_entry_key(b.entry), depth + WORD_BYTES)) < 0;
+    return sfs_slice_compare(sfs_slice_after(range.key_of(a.thing), range.depth + WORD_BYTES),
+                             sfs_slice_after(range.key_of(b.thing), range.depth + WORD_BYTES)) < 0;
 }
 
 static void insertion_sort(struct range range)
 {
     for (size_t i = 1; i < range.count; i++) {
-        struct item moving = range.items[i];
+        struct sfs_item moving = range.items[i];
         size_t place = i;
-        for (; place > 0 && is_before(moving, range.items[place - 1], range.depth); place--)
+        for (; place > 0 && is_before(moving, range.items[place - 1], range); place--)
             range.items[place] = range.items[place - 1];
         range.items[place] = moving;
     }
@@ -57,8 +53,8 @@ static void load_words(struct range range)
 {
     for (size_t i = 0; i < range.count; i++) {
         if (i + LOOK_AHEAD < range.count)
-            __builtin_prefetch(range.items[i + LOOK_AHEAD].entry->bytes + range.depth);
-        range.items[i].word = key_word(range.items[i].entry, range.depth);
+            __builtin_prefetch((const char *)range.items[i + LOOK_AHEAD].thing + range.depth + 12);
+        range.items[i].word = key_word(range.key_of(range.items[i].thing), range.depth);
     }
 }
 
@@ -97,11 +93,11 @@ static __attribute__((noinline)) int sort_by_bytes(struct range range, uint64_t 
             shifts[passes++] = (int)shift;
         }
     }
-    struct item *from = range.items, *to = range.spare;
+    struct sfs_item *from = range.items, *to = range.spare;
     for (int pass = passes - 1; pass >= 0; pass--) {
         for (size_t i = 0; i < range.count; i++)
             to[starts[pass][byte_at(from[i].word, shifts[pass])]++] = from[i];
-        struct item *sorted = to;
+        struct sfs_item *sorted = to;
         to = from;
         from = sorted;
     }
@@ -116,7 +112,8 @@ static inline struct range ties_at(struct range range, size_t start, int shift)
     size_t end = start + 1;
     while (end < range.count && (range.items[end].word ^ range.items[start].word) >> shift == 0)
         end++;
-    return (struct range){range.items + start, range.spare + start, end - start, range.depth};
+    return (struct range){range.items + start, range.spare + start, end - start, range.depth,
+                          range.key_of};
 }
 
 /* Moves past what all keys share, once that is most of the word. Returns the bits that differ. */
@@ -164,66 +161,19 @@ static void sort_by_key(struct range range) // NOLINT(misc-no-recursion)
     insertion_sort(range);
 }
 
-/* Returns the bits in which partitions differ. */
-static uint32_t gather(const struct sfs_arena *arena, size_t lead, struct item *items, bool *keyed)
+void sfs_sort_by_partition(struct sfs_item *items, struct sfs_item *spare, size_t count)
 {
-    uint32_t differing = 0;
-    struct item *item = items;
-    for (const struct sfs_chunk *chunk = arena->chunks; chunk < arena->chunks + arena->count;
-         chunk++)
-        for (size_t at = 0; at < chunk->used; item++) {
-            const struct sfs_entry *entry = (const void *)(chunk->bytes + at + lead);
-            __builtin_prefetch(chunk->bytes + at + 1024);
-            *item = (struct item){entry->partition, entry};
-            differing |= entry->partition ^ (uint32_t)items->word;
-            *keyed |= entry->key_length > 0;
-            at += roundup(lead + sfs_entry_size(entry), 8);
-        }
-    return differing;
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing |= items[i].word ^ items[0].word;
+    (void)sort_by_bytes((struct range){items, spare, count}, differing, SIZE_MAX);
 }
 
-static int visit_range(struct range range, size_t lead, sfs_sorted_fn *visit, void *context,
-                       struct sfs_error *err)
+size_t sfs_sort_next_by_key(struct sfs_item *items, struct sfs_item *spare, size_t count,
+                            sfs_key_fn *key_of)
 {
-    for (size_t i = 0; i < range.count; i++) {
-        if (i + LOOK_AHEAD < range.count) {
-            const char *ahead = (const char *)range.items[i + LOOK_AHEAD].entry - lead;
-            __builtin_prefetch(ahead);
-            __builtin_prefetch(ahead + 64);
-        }
-        SFS_TRY(visit(context, range.items[i].entry, err));
-    }
-    return 0;
-}
-
-/* Each partition is sorted just before its visit, while its entries are still in cache. */
-static int visit_by_key(struct range all, size_t lead, sfs_sorted_fn *visit, void *context,
-                        struct sfs_error *err)
-{
-    struct range partition;
-    for (size_t start = 0; start < all.count; start += partition.count) {
-        partition = ties_at(all, start, 0);
-        load_words(partition);
-        sort_by_key(partition);
-        SFS_TRY(visit_range(partition, lead, visit, context, err));
-    }
-    return 0;
-}
-
-int sfs_visit_sorted(const struct sfs_arena *arena, size_t count, size_t lead, sfs_sorted_fn *visit,
-                     void *context, struct sfs_error *err)
-{
-    _Static_assert(SFS_SORT_COST >= 2 * sizeof(struct item), "two items for each entry");
-    if (count == 0)
-        return 0;
-    struct item *items = sfs_pages_alloc(arena->claim->budget, count * SFS_SORT_COST, err);
-    if (!items)
-        return -1;
-    struct range all = {items, items + count, count, 0};
-    bool keyed = false;
-    (void)sort_by_bytes(all, gather(arena, lead, items, &keyed), SIZE_MAX);
-    int result = keyed ? visit_by_key(all, lead, visit, context, err)
-                       : visit_range(all, lead, visit, context, err);
-    sfs_pages_free(arena->claim->budget, items, count * SFS_SORT_COST);
-    return result;
+    struct range partition = ties_at((struct range){items, spare, count, 0, key_of}, 0, 0);
+    load_words(partition);
+    sort_by_key(partition);
+    return partition.count;
 }

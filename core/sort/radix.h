@@ -1,13 +1,21 @@
-/* Sorts the entries of an arena by partition, then key, and otherwise keeps their order. */
+/* Sorts things by partition, then key, and otherwise keeps their order. */
 #pragma once
 
-#include "sort/entry.h"
+#include "base/bytes.h"
 
-/* The sort's own memory for each entry. The caller claims it as entries are added. */
-enum { SFS_SORT_COST = 32 };
+struct sfs_item {
+    uint64_t word; /* the thing's partition at first; the sort overwrites it */
+    const void *thing;
+};
 
-typedef int sfs_sorted_fn(void *context, const struct sfs_entry *entry, struct sfs_error *err);
+/* The sort's memory for each thing. The caller claims it as things are added. */
+enum { SFS_SORT_COST = 2 * sizeof(struct sfs_item), SFS_MOST_ITEMS = 1 << 30 };
 
-/* The arena holds `count` allocations, each `lead` bytes of the caller's and then an entry. */
-int sfs_visit_sorted(const struct sfs_arena *arena, size_t count, size_t lead, sfs_sorted_fn *visit,
-                     void *context, struct sfs_error *err);
+typedef struct sfs_slice sfs_key_fn(const void *thing);
+
+/* Both need room for as many items again at `spare`. */
+void sfs_sort_by_partition(struct sfs_item *items, struct sfs_item *spare, size_t count);
+/* Sorts the items of the first partition, and returns how many those are. It is best to use them
+ * before sorting the next, while they are in the cache. */
+size_t sfs_sort_next_by_key(struct sfs_item *items, struct sfs_item *spare, size_t count,
+                            sfs_key_fn *key_of);

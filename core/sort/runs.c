@@ -15,6 +15,10 @@ struct block_header {
     uint64_t hash;                      /* of the stored bytes, mixed with both lengths */
 };
 
+struct sfs_extent {
+    uint64_t start, end; /* of a run, in the file */
+};
+
 /* Claimed memory that can be exchanged for more, losing its content. */
 struct space {
     struct sfs_claim *claim;
@@ -54,7 +58,7 @@ void sfs_runs_init(struct sfs_runs *runs, const struct sfs_runs_options *options
 void sfs_runs_clear(struct sfs_runs *runs)
 {
     sfs_scratch_remove(&runs->file);
-    free(SFS_TAKE(runs->ends));
+    free(SFS_TAKE(runs->each));
     runs->count = runs->capacity = 0;
 }
 
@@ -114,11 +118,19 @@ int sfs_runs_add(struct sfs_runs *runs, sfs_source_fn *produce, void *source, st
     SFS_AUTO(free_writer)
     struct run_writer writer = {
         runs, {.claim = runs->options.claim}, {.claim = runs->options.claim}, 0};
-    SFS_TRY(SFS_GROW(runs->ends, runs->capacity, runs->count, err));
+    SFS_TRY(SFS_GROW(runs->each, runs->capacity, runs->count, err));
+    uint64_t start = runs->file.size;
     SFS_TRY(produce(source, write_entry, &writer, err));
     SFS_TRY(write_block(&writer, err));
-    runs->ends[runs->count++] = runs->file.size;
+    runs->each[runs->count++] = (struct sfs_extent){start, runs->file.size};
     return sfs_scratch_close(&runs->file, err);
+}
+
+void sfs_runs_move_last_to_front(struct sfs_runs *runs)
+{
+    struct sfs_extent last = runs->each[runs->count - 1];
+    memmove(runs->each + 1, runs->each, (runs->count - 1) * sizeof last);
+    runs->each[0] = last;
 }
 
 struct run_reader {
@@ -206,10 +218,9 @@ static void sift_down(struct merge *merge, size_t place)
 static int drain_heap(struct merge *merge, sfs_entry_fn *emit, void *context, struct sfs_error *err)
 {
     for (size_t i = 0; i < merge->count; i++) {
-        size_t run = merge->first + i;
-        merge->readers[i] = (struct run_reader){.offset = run ? merge->runs->ends[run - 1] : 0,
-                                                .end = merge->runs->ends[run],
-                                                .block.claim = merge->packed.claim};
+        struct sfs_extent run = merge->runs->each[merge->first + i];
+        merge->readers[i] = (struct run_reader){
+            .offset = run.start, .end = run.end, .block.claim = merge->packed.claim};
         merge->heap[i] = &merge->readers[i];
         SFS_TRY(advance(merge, merge->heap[i], err));
     }

@@ -17,7 +17,7 @@ typedef int sfs_source_fn(void *source, sfs_entry_fn *emit, void *context, struc
 struct sfs_runs {
     struct sfs_runs_options options;
     struct sfs_scratch file;
-    uint64_t *ends; /* of each run, which starts where the one before it ends */
+    struct sfs_extent *each;
     size_t count, capacity;
     size_t largest_block;
 };
@@ -29,6 +29,9 @@ void sfs_runs_clear(struct sfs_runs *runs);
 /* Writes one run. It holds no memory or descriptor afterwards. */
 int sfs_runs_add(struct sfs_runs *runs, sfs_source_fn *produce, void *source,
                  struct sfs_error *err);
+
+/* Makes the last run count as the earliest. */
+void sfs_runs_move_last_to_front(struct sfs_runs *runs);
 
 /* Emits all entries in order; of equal ones, those of earlier runs first. With more runs than
  * the fan-in, neighbours are first merged into longer runs. */

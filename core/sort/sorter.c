@@ -1,26 +1,41 @@
 #include "sort/sorter.h"
 
 #include "record/keys.h"
+#include "sort/adder/adder.h"
 #include "sort/folding.h"
 #include "sort/groups.h"
 #include "sort/radix.h"
 #include "sort/runs.h"
+#include "sort/visit.h"
 
-enum {
-    CHARGE_STEP = 1024,     /* entries whose sorting is claimed at once */
-    MOST_ENTRIES = 1 << 30, /* the sort counts in 32 bits */
-};
+enum { CHARGE_STEP = 1024 }; /* groups whose sorting is claimed at once */
+enum { PATIENCE_MS = 2000 }; /* with other sorters' drains, in all */
 
 struct sfs_sorter {
     struct sfs_sorter_options options;
-    struct sfs_arena arena;
+    struct sfs_bins entries;   /* if not combining */
     struct sfs_groups *groups; /* if combining */
-    size_t count, charged_count;
+    struct sfs_arena group_memory;
+    size_t count, charged_count; /* of entries or groups */
+    struct sfs_adder *adder;     /* beside the groups, if it suits the recipe */
     struct sfs_runs runs;
     uint64_t spills;
+    int64_t patience_ms;
     sfs_entry_fn *emit; /* while entries are visited */
     void *context;
 };
+
+static int start_combining(struct sfs_sorter *sorter, struct sfs_error *err)
+{
+    const struct sfs_sorter_options *options = &sorter->options;
+    if (!(sorter->groups = sfs_groups_new(options->recipe, &sorter->group_memory, err)))
+        return -1;
+    if (!sfs_adder_suits(options->recipe))
+        return 0;
+    sorter->adder = sfs_adder_new(options->recipe, options->mode == SFS_SORT_RECOMBINING,
+                                  sorter->entries.partitions, &sorter->runs, err);
+    return sorter->adder ? 0 : -1;
+}
 
 struct sfs_sorter *sfs_sorter_new(const struct sfs_sorter_options *options, struct sfs_error *err)
 {
@@ -29,12 +44,13 @@ struct sfs_sorter *sfs_sorter_new(const struct sfs_sorter_options *options, stru
         return NULL;
     const struct sfs_settings *settings = &options->recipe->settings;
     sorter->options = *options;
-    sorter->arena.claim = options->claim;
+    sorter->patience_ms = PATIENCE_MS;
+    sorter->entries.arena.claim = sorter->group_memory.claim = options->claim;
+    sorter->entries.partitions = options->one_partition ? 1 : (uint32_t)settings->partitions;
     sfs_runs_init(&sorter->runs,
                   &(struct sfs_runs_options){options->claim, options->scratch_fd,
                                              settings->spill_compress, settings->merge_fan_in});
-    if (options->mode >= SFS_SORT_COMBINING &&
-        !(sorter->groups = sfs_groups_new(options->recipe, &sorter->arena, err))) {
+    if (options->mode >= SFS_SORT_COMBINING && start_combining(sorter, err) < 0) {
         sfs_sorter_free(sorter);
         return NULL;
     }
@@ -45,8 +61,10 @@ void sfs_sorter_free(struct sfs_sorter *sorter)
 {
     if (!sorter)
         return;
+    sfs_adder_free(sorter->adder);
     sfs_groups_free(sorter->groups);
-    sfs_arena_clear(&sorter->arena);
+    sfs_arena_clear(&sorter->group_memory);
+    sfs_bins_clear(&sorter->entries);
     sfs_runs_clear(&sorter->runs);
     free(sorter);
 }
@@ -65,19 +83,25 @@ static int emit_entry(void *context, const struct sfs_entry *entry, struct sfs_e
     return sorter->emit(sorter->context, entry->partition, sfs_entry_key(entry), record, err);
 }
 
-/* Emits what is in memory, and frees it. */
+/* Emits the entries or groups that are in memory, and frees them. */
 static int produce_sorted(void *source, sfs_entry_fn *emit, void *context, struct sfs_error *err)
 {
     struct sfs_sorter *sorter = source;
     sorter->emit = emit;
     sorter->context = context;
-    if (sorter->groups)
+    struct sfs_visitor visitor = {emit_entry, sorter,
+                                  sorter->options.mode != SFS_SORT_BY_PARTITION};
+    int result;
+    if (sorter->groups) {
         sfs_groups_drop_table(sorter->groups);
-    size_t lead = sorter->groups ? sfs_groups_lead(sorter->groups) : 0;
-    int result = sfs_visit_sorted(&sorter->arena, sorter->count, lead, emit_entry, sorter, err);
-    if (sorter->groups)
+        result = sfs_visit_arena(&sorter->group_memory, sorter->count,
+                                 sfs_groups_lead(sorter->groups), visitor, err);
         sfs_groups_clear(sorter->groups);
-    sfs_arena_clear(&sorter->arena);
+        sfs_arena_clear(&sorter->group_memory);
+    } else {
+        result = sfs_visit_bins(&sorter->entries, visitor, err);
+        sfs_bins_clear(&sorter->entries);
+    }
     sorter->count = sorter->charged_count = 0;
     return result;
 }
@@ -87,19 +111,22 @@ static int write_run(struct sfs_sorter *sorter, struct sfs_error *err)
     return sorter->count ? sfs_runs_add(&sorter->runs, produce_sorted, sorter, err) : 0;
 }
 
-static int spill(struct sfs_sorter *sorter, struct sfs_error *err)
+/* With `release`, the adder gives up its memory too. */
+static int spill(struct sfs_sorter *sorter, bool release, struct sfs_error *err)
 {
     if (!sorter->options.recipe->settings.spill)
         return SFS_FAIL(
             err, ENOMEM,
             "the memory budget is used up; set spill=true, or mount with more --memory");
-    sorter->spills += sorter->count > 0;
+    sorter->spills += sorter->count > 0 || (sorter->adder && !sfs_adder_is_empty(sorter->adder));
+    if (sorter->adder)
+        SFS_TRY(sfs_adder_spill(sorter->adder, release, err));
     return write_run(sorter, err);
 }
 
 int sfs_sorter_shrink(struct sfs_sorter *sorter, struct sfs_error *err)
 {
-    return sorter->options.recipe->settings.spill ? spill(sorter, err) : 0;
+    return sorter->options.recipe->settings.spill ? spill(sorter, true, err) : 0;
 }
 
 static int add_entries(struct sfs_sorter *sorter, struct sfs_batch *batch, struct sfs_error *err)
@@ -107,16 +134,20 @@ static int add_entries(struct sfs_sorter *sorter, struct sfs_batch *batch, struc
     bool keyed = sorter->options.mode == SFS_SORT_BY_KEY;
     if (keyed)
         SFS_TRY(sfs_keys_build(sorter->options.recipe, SFS_KEY_ORDER, batch, err));
+    SFS_TRY(sfs_bins_open(&sorter->entries, err));
     for (size_t i = 0; i < batch->count; i++) {
         struct sfs_slice key = keyed ? batch->keys[i] : (struct sfs_slice){0};
-        struct sfs_entry *entry = sfs_arena_alloc(
-            &sorter->arena, sizeof *entry + key.length + batch->records[i].length, err);
+        struct sfs_entry *entry =
+            sfs_bins_add(&sorter->entries, batch->partitions[i],
+                         sizeof *entry + key.length + batch->records[i].length, err);
         if (!entry)
             return -1;
         sfs_entry_fill(entry, batch->partitions[i], key, batch->records[i]);
-        sorter->count++;
     }
-    return 0;
+    sorter->count += batch->count;
+    sfs_bins_claim_sorting(&sorter->entries);
+    bool over = sorter->entries.arena.over || sorter->count >= SFS_MOST_ITEMS;
+    return over ? spill(sorter, true, err) : 0;
 }
 
 static int add_to_groups(struct sfs_sorter *sorter, struct sfs_batch *batch, struct sfs_error *err)
@@ -124,42 +155,90 @@ static int add_to_groups(struct sfs_sorter *sorter, struct sfs_batch *batch, str
     SFS_TRY(sfs_keys_build(sorter->options.recipe, SFS_KEY_GROUP, batch, err));
     int room;
     while ((room = sfs_groups_make_room(sorter->groups, err)) == 0)
-        SFS_TRY(spill(sorter, err));
+        SFS_TRY(spill(sorter, true, err));
     SFS_TRY(room);
     SFS_TRY(
         sfs_groups_add(sorter->groups, batch, sorter->options.mode == SFS_SORT_RECOMBINING, err));
     sorter->count = sfs_groups_count(sorter->groups);
-    return 0;
+    if (sorter->count > sorter->charged_count) {
+        sfs_arena_charge(&sorter->group_memory, (size_t)CHARGE_STEP * SFS_SORT_COST);
+        sorter->charged_count += CHARGE_STEP;
+    }
+    bool over = sorter->group_memory.over || sorter->count >= SFS_MOST_ITEMS ||
+                sfs_groups_over(sorter->groups);
+    return over ? spill(sorter, true, err) : 0;
 }
 
 int sfs_sorter_add(struct sfs_sorter *sorter, struct sfs_batch *batch, struct sfs_error *err)
 {
-    SFS_TRY(sorter->groups ? add_to_groups(sorter, batch, err) : add_entries(sorter, batch, err));
-    if (sorter->count > sorter->charged_count) {
-        sfs_arena_charge(&sorter->arena, (size_t)CHARGE_STEP * SFS_SORT_COST);
-        sorter->charged_count += CHARGE_STEP;
+    sfs_claim_await_drains(sorter->options.claim, &sorter->patience_ms);
+    if (!sorter->groups)
+        return add_entries(sorter, batch, err);
+    int room = sorter->adder ? sfs_adder_add(sorter->adder, batch, err) : 1;
+    SFS_TRY(room == 0 ? spill(sorter, false, err) : room);
+    return batch->count > 0 ? add_to_groups(sorter, batch, err) : 0;
+}
+
+struct interleaving {
+    struct sfs_adder *adder;
+    struct sfs_refolder *refolder;
+    sfs_entry_fn *emit;
+    void *context;
+};
+
+/* Emits a group after the adder's keys that come before it, and as one with the adder's own. */
+static int interleave(void *context, uint32_t partition, struct sfs_slice key,
+                      struct sfs_slice body, struct sfs_error *err)
+{
+    const struct interleaving *with = context;
+    int tied = sfs_adder_emit(with->adder, &(struct sfs_position){partition, key}, with->emit,
+                              with->context, err);
+    if (tied <= 0)
+        return tied < 0 ? -1 : with->emit(with->context, partition, key, body, err);
+    SFS_TRY(sfs_adder_emit_one(with->adder, sfs_refolder_add, with->refolder, err));
+    SFS_TRY(sfs_refolder_add(with->refolder, partition, key, body, err));
+    return sfs_refolder_finish(with->refolder, err);
+}
+
+static int drain_memory(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
+                        struct sfs_error *err)
+{
+    if (!sorter->adder || sfs_adder_is_empty(sorter->adder))
+        return produce_sorted(sorter, emit, context, err);
+    if (sorter->count > 0) {
+        SFS_AUTO_REFOLDER struct sfs_refolder *refolder =
+            sfs_refolder_new(sorter->options.recipe, sorter->options.claim, emit, context, err);
+        if (!refolder)
+            return -1;
+        SFS_TRY(produce_sorted(sorter, interleave,
+                               &(struct interleaving){sorter->adder, refolder, emit, context},
+                               err));
     }
-    bool over = sorter->arena.over || sorter->count >= MOST_ENTRIES ||
-                (sorter->groups && sfs_groups_over(sorter->groups));
-    return over ? spill(sorter, err) : 0;
+    return sfs_adder_emit(sorter->adder, NULL, emit, context, err);
 }
 
 static int merge_groups(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
                         struct sfs_error *err)
 {
-    struct sfs_refolder *refolder =
+    if (sorter->adder)
+        SFS_TRY(sfs_adder_finish_in_runs(sorter->adder, err));
+    SFS_AUTO_REFOLDER struct sfs_refolder *refolder =
         sfs_refolder_new(sorter->options.recipe, sorter->options.claim, emit, context, err);
-    bool merged = refolder && sfs_runs_merge(&sorter->runs, sfs_refolder_add, refolder, err) == 0 &&
-                  sfs_refolder_finish(refolder, err) == 0;
-    sfs_refolder_free(refolder);
-    return merged ? 0 : -1;
+    if (!refolder)
+        return -1;
+    SFS_TRY(sfs_runs_merge(&sorter->runs, sfs_refolder_add, refolder, err));
+    return sfs_refolder_finish(refolder, err);
 }
 
 int sfs_sorter_drain(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
                      struct sfs_error *err)
 {
-    if (sorter->runs.count == 0)
-        return produce_sorted(sorter, emit, context, err);
+    if (sorter->spills == 0) {
+        sfs_budget_begin_drain(sorter->options.claim->budget);
+        int result = drain_memory(sorter, emit, context, err);
+        sfs_budget_end_drain(sorter->options.claim->budget);
+        return result;
+    }
     SFS_TRY(write_run(sorter, err));
     int result = sorter->groups ? merge_groups(sorter, emit, context, err)
                                 : sfs_runs_merge(&sorter->runs, emit, context, err);

@@ -5,6 +5,7 @@ target_link_libraries(unit_support PUBLIC sfs_core PkgConfig::CMOCKA)
 add_custom_target(unit_tests)
 
 foreach(topic text resources settings codec parser json numbers keys
+              fast_paths adder
               sorter store holdings server protocol node
               name_table map_page status_text journal
               rules service catalog attempt reconciler legacy)

@@ -202,6 +202,37 @@ TEST(only_a_task_that_has_not_started_can_be_withdrawn)
     assert_int_equal(sem_trywait(&started), -1);
 }
 
+static void *end_drain(void *budget)
+{
+    sfs_budget_end_drain(budget);
+    return NULL;
+}
+
+TEST(a_large_claim_waits_for_a_drain_until_that_or_its_patience_ends)
+{
+    struct sfs_budget *budget = MADE(sfs_budget_new(48 * SFS_MIB, &problem));
+    struct sfs_claim claim = {0};
+    sfs_claim_open(&claim, budget);
+    sfs_budget_begin_drain(budget);
+    int64_t patience_ms = 20;
+    sfs_claim_force(&claim, SFS_MIB);
+    sfs_claim_await_drains(&claim, &patience_ms);
+    assert_int_equal(patience_ms, 20);
+
+    sfs_claim_force(&claim, 32 * SFS_MIB);
+    sfs_claim_await_drains(&claim, &patience_ms);
+    assert_true(patience_ms <= 0);
+
+    pthread_t thread;
+    patience_ms = 100000;
+    SUCCEEDS(sfs_thread_start(&thread, end_drain, budget, &problem));
+    sfs_claim_await_drains(&claim, &patience_ms);
+    assert_true(patience_ms > 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    sfs_claim_close(&claim);
+    sfs_budget_free(budget);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +244,7 @@ int main(void)
         cmocka_unit_test(caches_give_way_first_and_then_the_claim_above_its_share),
         cmocka_unit_test(a_pool_runs_every_task_and_their_shared_cache_keeps_its_books),
         cmocka_unit_test(only_a_task_that_has_not_started_can_be_withdrawn),
+        cmocka_unit_test(a_large_claim_waits_for_a_drain_until_that_or_its_patience_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
