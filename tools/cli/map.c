@@ -1,5 +1,6 @@
 #include "command.h"
 #include "draft.h"
+#include "relay.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -38,10 +39,15 @@ static int spawn(char **words, int output_fd, struct sfs_error *err)
 static int run_into(char **words, int output_fd, struct sfs_error *err)
 {
     int status;
-    SFS_TRY(spawn(words, output_fd, err));
+    SFS_AUTO(sfs_relay_close) struct sfs_relay relay = SFS_NO_RELAY;
+    SFS_TRY(sfs_relay_open(&relay, err));
+    SFS_TRY(spawn(words, relay.write_end, err));
+    /* If this fails, the command's next write ends it. */
+    int relayed = sfs_relay_run(&relay, child, output_fd, err);
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return SFS_FAIL_ERRNO(err, "cannot wait for %s", words[0]);
     child = 0;
+    SFS_TRY(relayed);
     /* A command that catches the signal and exits 0 has still not finished its work. */
     int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : ending_signal;
     if (signal_number)

@@ -101,7 +101,7 @@ def test_map_passes_input_and_errors_through(node):
     [
         (["sh", "-c", "printf 'a\\t1\\n'; exec >&-; exit 3"], "status 3"),
         (["sh", "-c", "printf 'a\\t1\\n'; kill -9 $$"], "signal 9"),
-        (["sh", "-c", "printf 'a\\t1\\n'; printf 'b\\t2\\n' > /dev/stdout"], "replaced"),
+        (["yes"], "line 1"),
         (["/no/such/program"], "No such file"),
         (["printf", "a\\t1\\nb\\n"], "line 2"),
         (["printf", "a\\t1\\nb"], "line 2"),
@@ -113,6 +113,30 @@ def test_map_commits_only_on_success(node, command, cause):
     assert cause in assert_discarded(node, job, "m")
     shufflefs("map", job, "m", "--", "printf", "a\\t1\\n")
     assert (maps(job), failures(job)) == ({"m": b"a\t1\n"}, {})
+
+
+@pytest.mark.parametrize("size", [100, 4096, 4 << 20])
+def test_map_keeps_every_byte_whatever_the_size_of_the_writes(node, tmp_path, size):
+    job, data = node.create(partitions=1), records(1000) * 200
+    (tmp_path / "in").write_bytes(data)
+    shufflefs("map", job, "m", "--", "dd", "if=in", f"bs={size}", "status=none", cwd=tmp_path)
+    assert maps(job) == {"m": data}
+
+
+def test_map_keeps_all_output_of_a_command_that_opens_it_again(node):
+    job = node.create(partitions=1)
+    shufflefs("map", job, "m", "--", "sh", "-c", "echo a; echo b > /dev/stdout; echo c")
+    assert maps(job) == {"m": b"a\nb\nc\n"}
+
+
+def test_map_ends_with_its_command_though_another_process_has_the_output(node):
+    job = node.create(partitions=1)
+    # The second process lives until this test closes its input.
+    script = "exec 3<&0; cat <&3 & echo a"
+    words = [BINARY, "map", job, "m", "--", "sh", "-c", script]
+    with subprocess.Popen(words, stdin=subprocess.PIPE) as process:
+        assert process.wait(60) == 0
+    assert maps(job) == {"m": b"a\n"}
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
