@@ -12,6 +12,9 @@ _CAT = "xargs -0 -r cat"
 _SORT = 'sort -S 25% -T "$1"'
 _BY_KEY = r"-s -t $'\t' -k1,1"
 _SUM = r"""awk -F '\t' '{ s[$1] += $2 } END { for (k in s) printf "%s\t%.0f\n", k, s[k] }'"""
+# The "" makes awk compare keys such as 1e3 and 1000 as text.
+_SUM_SORTED = r"""awk -F '\t' 'function put() { if (NR > 1) printf "%s\t%.0f\n", k, s }
+    $1 "" != k { put(); k = $1 ""; s = 0 } { s += $2 } END { put() }'"""
 
 
 def _multiset(data: Dataset, paths: Sequence[Path], stage: str = "cat") -> str:
@@ -33,6 +36,11 @@ def same_records(data: Dataset, result: Sequence[Path]) -> None:
 
 def sums(data: Dataset, result: Sequence[Path]) -> None:
     _expect(data, result, "sums", _SUM)
+
+
+def sums_of_many_keys(data: Dataset, result: Sequence[Path]) -> None:
+    """The same by sorting, since awk is very slow with a table of that size."""
+    _expect(data, result, "sums", f"{_SORT} {_BY_KEY} | {_SUM_SORTED}")
 
 
 def first_records(data: Dataset, result: Sequence[Path]) -> None:

@@ -1,14 +1,16 @@
-/* Benchmark input: `gen wide|narrow SEED ROWS` prints tab-separated records.
+/* Benchmark input: `gen wide|narrow|unique SEED ROWS` prints tab-separated records.
  * wide:   100 bytes; a uniform 10-letter key, then words that LZ4 shrinks to about 40%.
- * narrow: about 14 bytes; one of a million keys, skewed toward the first, then an integer. */
+ * narrow: about 14 bytes; one of a million keys, skewed toward the first, then an integer.
+ * unique: about 14 bytes; a random key of up to nine hex digits, then an integer. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEY = 10, WIDE = 100, WORDS = 256, WORD = 11, KEYS = 1000000 };
+enum { KEY = 10, WIDE = 100, WORDS = 256, WORD = 11, KEYS = 1000000, UNIQUE_KEY_BITS = 36 };
 
 static uint64_t next(uint64_t *state)
 {
@@ -56,6 +58,26 @@ static bool narrow(uint64_t *state, long rows)
     return true;
 }
 
+static bool unique(uint64_t *state, long rows)
+{
+    while (rows-- > 0) {
+        uint64_t key = next(state) >> (64 - UNIQUE_KEY_BITS);
+        if (printf("%" PRIx64 "\t%d\n", key, (int)(next(state) % 1000)) < 0)
+            return false;
+    }
+    return true;
+}
+
+typedef bool generator(uint64_t *state, long rows);
+
+static generator *find_generator(const char *name)
+{
+    return strcmp(name, "wide") == 0     ? wide
+           : strcmp(name, "narrow") == 0 ? narrow
+           : strcmp(name, "unique") == 0 ? unique
+                                         : NULL;
+}
+
 static bool parse_count(const char *text, long *value)
 {
     char *end = NULL;
@@ -68,14 +90,14 @@ int main(int argc, char **argv)
 {
     long seed = 0;
     long rows = 0;
-    if (argc != 4 || (strcmp(argv[1], "wide") != 0 && strcmp(argv[1], "narrow") != 0) ||
-        !parse_count(argv[2], &seed) || !parse_count(argv[3], &rows)) {
-        (void)fputs("usage: gen wide|narrow SEED ROWS\n", stderr);
+    generator *generate = argc == 4 ? find_generator(argv[1]) : NULL;
+    if (!generate || !parse_count(argv[2], &seed) || !parse_count(argv[3], &rows)) {
+        (void)fputs("usage: gen wide|narrow|unique SEED ROWS\n", stderr);
         return 2;
     }
     uint64_t mixer = (uint64_t)seed;
     uint64_t state = next(&mixer);
-    bool written = (argv[1][0] == 'w' ? wide : narrow)(&state, rows);
+    bool written = generate(&state, rows);
     if (!written || fclose(stdout) != 0) {
         perror("gen");
         return 1;

@@ -10,6 +10,7 @@ from process import shell
 WIDE_ROWS = 10_000_000
 WIDE_ROW_BYTES = 100
 NARROW_ROWS = 40_000_000
+UNIQUE_ROWS = 20_000_000
 MAPS = 8
 
 # awk programs that reshape the generator's output.
@@ -37,6 +38,10 @@ def wide(bench: Bench, rows: int = WIDE_ROWS, maps: int = MAPS, shape: str = "ts
 
 def narrow(bench: Bench, rows: int = NARROW_ROWS) -> Dataset:
     return _dataset(bench, "narrow", rows, MAPS, "tsv")
+
+
+def unique(bench: Bench) -> Dataset:
+    return _dataset(bench, "unique", UNIQUE_ROWS, MAPS, "tsv")
 
 
 def _dataset(bench: Bench, kind: str, rows: int, maps: int, shape: str) -> Dataset:

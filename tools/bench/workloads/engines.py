@@ -1,4 +1,4 @@
-"""The three main jobs, beside DuckDB, Polars and Unix tools."""
+"""The main jobs, beside DuckDB, Polars and Unix tools."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,14 +31,21 @@ def _compare(name: str, job: Job, target: float, tools: Mapping[str, Trial | Non
 def repartition(bench: Bench) -> Table:
     job = Job(bench, inputs.wide(bench))
     return _compare(
-        "repartition", job, 0.65, {"mawk": peers.mawk_split(bench, job.data, job.check)}
+        "repartition", job, 0.45, {"mawk": peers.mawk_split(bench, job.data, job.check)}
     )
 
 
 def sum_by_key(bench: Bench) -> Table:
-    return _compare("sum", Job(bench, inputs.narrow(bench), SUM, check.sums), 0.60, {})
+    return _compare("sum", Job(bench, inputs.narrow(bench), SUM, check.sums), 0.35, {})
+
+
+def sum_unique_keys(bench: Bench) -> Table:
+    table = _compare(
+        "sum", Job(bench, inputs.unique(bench), SUM, check.sums_of_many_keys), 0.60, {}
+    )
+    return replace(table, title=f"{table.title} whose keys hardly repeat")
 
 
 def sort(bench: Bench) -> Table:
     job = Job(bench, inputs.wide(bench), SORT, check.sorted_records)
-    return _compare("sort", job, 0.70, {"GNU sort": peers.gnu_sort(bench, job.data, job.check)})
+    return _compare("sort", job, 0.40, {"GNU sort": peers.gnu_sort(bench, job.data, job.check)})

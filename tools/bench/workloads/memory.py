@@ -14,13 +14,15 @@ from job import SUM, Job, partitions
 from measure import MIB, Sample, Stopwatch, Trial, measure
 from mount import Meter, nodes
 from process import Arg, BenchError, run
-from report import Table
+from report import Ratio, Table
 from workloads import crowded
 
 HANDLES = Path(__file__).parent.with_name("handles.py")
 TIGHT = 32 * MIB
 SMALL = 64 * MIB
 NARROW_ROW_BYTES = 14
+SORTED = "one large partition, sorted"
+SUMMED = "one large partition, combine=sum:2"
 
 
 def _all_writers_at_once(job: Job, verify: bool) -> Sample:
@@ -71,9 +73,9 @@ def _large_data(bench: Bench) -> dict[str, Trial]:
 
     first = {**raw, "combine": "first"}
     return {
-        "one large partition, sorted": whole(wide, ordered, check.sorted_records),
+        SORTED: whole(wide, ordered, check.sorted_records),
         "one large partition, combine=first": whole(wide, first, check.first_records),
-        "one large partition, combine=sum:2": whole(narrow, {**raw, **SUM}, check.sums),
+        SUMMED: whole(narrow, {**raw, **SUM}, check.sums),
         "64 writers at once": crowd,
         "500 partitions half-read, local": partial(held, False),
         "500 partitions half-read, remote": partial(held, True),
@@ -85,4 +87,5 @@ def workload(bench: Bench) -> Table:
     chosen = {name: trial for name, trial in trials.items() if re.search(bench.row, name)}
     if not chosen:
         raise BenchError("\n".join([f"no row matches '{bench.row}'; the rows are:", *trials]))
-    return Table("memory: small budgets", measure(bench, chosen), size=0)
+    ratios = [Ratio(SUMMED, SORTED, 1.5)] if SUMMED in chosen else []
+    return Table("memory: small budgets", measure(bench, chosen), 0, ratios)

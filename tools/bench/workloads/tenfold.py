@@ -17,5 +17,5 @@ def workload(bench: Bench) -> Table:
         "tenfold: repartition",
         measure(bench, {name: job.trial for name, job in jobs.items()}),
         {name: job.data.size for name, job in jobs.items()},
-        [Ratio("10 x", "1 x", 13)],
+        [Ratio("10 x", "1 x", 11)],
     )

@@ -17,5 +17,6 @@ WRITERS = {
 def workload(bench: Bench) -> Table:
     data = inputs.wide(bench)
     trials = {name: Job(bench, data, settings).trial for name, settings in WRITERS.items()}
-    ratios = [Ratio(name, "sort") for name in WRITERS if name != "sort"]
+    targets = {"sort": 1.15}
+    ratios = [Ratio(name, "bypass", targets.get(name)) for name in WRITERS if name != "bypass"]
     return Table("writers: repartition", measure(bench, trials), data.size, ratios)
