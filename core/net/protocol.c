@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "codec/codec.h"
+#include "model/settings.h"
 #include "store/blocks.h"
 
 const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS] = {[SFS_BLOCKS_READ] = "/v1/blocks/read",
@@ -111,6 +112,16 @@ static int take_frame(struct sfs_frame_receiver *receiver, const char *stored,
     return 0;
 }
 
+/* A frame that needs no decoding is gathered where it belongs, which spares a copy. */
+static char *room_to_gather(const struct sfs_frame_receiver *receiver)
+{
+    const struct sfs_block_request *request = receiver->request;
+    if (!receiver->has_header)
+        return receiver->room;
+    return sfs_piece_place(&request->pieces[receiver->piece], request->codec, &receiver->frame)
+               ?: receiver->room;
+}
+
 int sfs_frame_receiver_feed(struct sfs_frame_receiver *receiver, struct sfs_slice bytes,
                             struct sfs_error *err)
 {
@@ -126,8 +137,9 @@ int sfs_frame_receiver_feed(struct sfs_frame_receiver *receiver, struct sfs_slic
         const char *item = bytes.bytes;
         bytes = sfs_slice_after(bytes, taken);
         if (taken < needed) {
-            memcpy(receiver->room + receiver->gathered, item, taken);
-            item = receiver->room;
+            char *room = room_to_gather(receiver);
+            memcpy(room + receiver->gathered, item, taken);
+            item = room;
             if ((receiver->gathered += taken) < needed)
                 break;
             receiver->gathered = 0;

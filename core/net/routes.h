@@ -3,6 +3,7 @@
 
 #include "model/names.h"
 #include "model/tracker.h"
+#include "net/body.h"
 #include "net/protocol.h"
 #include "store/store.h"
 
@@ -35,14 +36,6 @@ struct sfs_server_counters {
     _Atomic uint64_t bytes, requests; /* of block data */
     _Atomic uint64_t largest_reply;
     _Atomic uint64_t refused;
-};
-
-/* A body that is produced as it is sent. */
-struct sfs_body {
-    uint64_t length;
-    /* Fills all of `out` with the next bytes. */
-    int (*produce)(struct sfs_body *stream, char *out, size_t length, struct sfs_error *err);
-    void (*free)(struct sfs_body *stream);
 };
 
 struct sfs_answer {

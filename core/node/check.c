@@ -1,9 +1,10 @@
 #include "node/check.h"
 
 #include "legacy/old_log.h"
-#include "store/blocks.h"
+#include "store/files.h"
 #include "store/holdings.h"
 #include "store/store.h"
+#include "store/verify.h"
 #include "tracker/apply.h"
 #include "tracker/journal.h"
 #include "tracker/snapshot.h"
@@ -33,15 +34,16 @@ static void free_checking(struct checking *checking)
 static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t attempt,
                         const char *shuffle, const char *map, struct sfs_error *err)
 {
-    SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
+    char stored_name[SFS_NAME_SIZE] = "";
     checking->check->maps++;
-    if (sfs_store_read_side_file(checking->store, shuffle_id, attempt, &side, err) == 0) {
-        map = map ?: side.name;
-        if (sfs_store_verify(checking->store, shuffle_id, attempt, err) == 0)
-            return 0;
-    }
+    if (sfs_store_verify(checking->store, shuffle_id, attempt, stored_name, err) == 0)
+        return 0;
+    if (err->code == ESTALE)
+        sfs_error_set(err, EIO, "its files are missing, or do not tell whose they are");
     if (!sfs_is_damage(err))
         return -1;
+    if (!map && stored_name[0])
+        map = stored_name;
     char shuffle_text[SFS_NAME_SIZE + 2], map_text[SFS_NAME_SIZE + 2];
     if (shuffle)
         (void)snprintf(shuffle_text, sizeof shuffle_text, "'%s'", shuffle);

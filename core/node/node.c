@@ -216,7 +216,8 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     struct sfs_runtime_options runtime = {.store = options->store,
                                           .memory = sfs_node_options_budget(options),
                                           .disk_cache = options->cache_size,
-                                          .timeout_ms = (int64_t)options->timeout_ms};
+                                          .timeout_ms = (int64_t)options->timeout_ms,
+                                          .merge_maps = options->merge_maps};
     if (!(node->runtime = sfs_runtime_new(&runtime, err)))
         return -1;
 

@@ -4,10 +4,11 @@
 #include "base/text.h"
 #include "net/address.h"
 #include "read/fetcher.h"
+#include "store/merged_file.h"
 
 #include <stdio.h>
 
-enum type { PATH, ADDRESS, PLUGIN, SIZE, FRACTION, PEERS, DURATION, TRANSFER };
+enum type { PATH, ADDRESS, PLUGIN, SIZE, FRACTION, PEERS, MAPS, DURATION, TRANSFER };
 
 struct option {
     struct sfs_option_help help;
@@ -34,6 +35,10 @@ static const struct option table[] = {
       "disk for computed partitions (default: a quarter of what is free, up to 4G)"},
      SIZE,
      AT(cache_size)},
+    {{"merge-maps", "N",
+      "merge small maps so many at a time, 2 to 256, or 0 for never (default 128)"},
+     MAPS,
+     AT(merge_maps)},
     {{"listen", "HOST:PORT", "serve peers there"}, ADDRESS, AT(listen)},
     {{"advertise", "HOST:PORT", "the address that peers use (default: that of --listen)"},
      ADDRESS,
@@ -71,6 +76,7 @@ void sfs_node_options_init(struct sfs_node_options *options)
                                          .safety_fraction = 0.8,
                                          .max_in_flight = 48 * SFS_MIB,
                                          .max_peers = 5,
+                                         .merge_maps = 128,
                                          .timeout_ms = 30000,
                                          .thread_per_connection = true};
 }
@@ -94,6 +100,8 @@ static bool parse_number(enum type type, const char *value, void *field)
         return sfs_parse_size(text, number) && *number > 0;
     case PEERS:
         return sfs_parse_count(text, number) && *number > 0 && *number <= SFS_MOST_PEERS;
+    case MAPS:
+        return sfs_parse_count(text, number) && *number != 1 && *number <= SFS_MOST_MEMBERS;
     case DURATION:
         return sfs_parse_duration(text, number) && *number > 0 && *number <= INT32_MAX;
     case FRACTION:

@@ -12,7 +12,7 @@ struct sfs_node_options {
     char *plugins[SFS_MOST_PLUGINS];
     uint64_t memory, cache_size; /* 0: worked out from the machine */
     double memory_fraction, safety_fraction;
-    uint64_t max_in_flight, max_peers, timeout_ms;
+    uint64_t max_in_flight, max_peers, timeout_ms, merge_maps;
     bool thread_per_connection;
 };
 

@@ -1,6 +1,7 @@
 #include "node/reconciler.h"
 
-#include "store/blocks.h"
+#include "store/files.h"
+#include "store/verify.h"
 
 enum { COPIES_PER_REPORT = 8192 };
 
@@ -123,7 +124,7 @@ static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t
                    ? 0
                    : report(run, shuffle, attempt, SFS_DAMAGED, err);
     case SFS_VERIFY:
-        if (sfs_store_verify(store, shuffle, attempt, &damage) == 0)
+        if (sfs_store_verify(store, shuffle, attempt, NULL, &damage) == 0)
             return report(run, shuffle, attempt, SFS_SOUND, err);
         run->again |= !sfs_is_damage(&damage) && damage.code != ESTALE;
         return 0;

@@ -30,7 +30,8 @@ static int open_store(struct sfs_runtime *runtime, const struct sfs_runtime_opti
                                       .budget = runtime->budget,
                                       .memory = runtime->memory,
                                       .on_damage = on_damage,
-                                      .context = runtime};
+                                      .context = runtime,
+                                      .merge_maps = options->merge_maps};
     if (!(runtime->store = sfs_store_open(&store, err)))
         return -1;
     runtime->self = runtime->store->identity.node;

@@ -10,6 +10,7 @@ struct sfs_runtime_options {
     uint64_t id;
     size_t memory, disk_cache; /* the second may be 0, to go by the free space */
     int64_t timeout_ms;
+    size_t merge_maps;
 };
 
 /* Once the node has started, only the atomic fields change. */

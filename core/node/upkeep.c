@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "node/reconciler.h"
 #include "node/shuffles.h"
+#include "store/merge.h"
+#include "store/merge_queue.h"
 
 #include <sys/stat.h>
 
@@ -15,7 +17,7 @@ struct sfs_upkeep {
     struct sfs_service *service;
     struct sfs_heart heart;
     atomic_bool stopping;
-    pthread_t threads[2];
+    pthread_t threads[3];
     size_t thread_count;
 };
 
@@ -107,6 +109,24 @@ static void *do_chores(void *context)
     return NULL;
 }
 
+static void *merge_small_maps(void *context)
+{
+    struct sfs_upkeep *upkeep = context;
+    struct sfs_store *store = upkeep->runtime->store;
+    struct sfs_wait wait = background_wait(upkeep, 0);
+    for (int last_failure = 0; !upkeep->stopping;) {
+        struct sfs_error err;
+        int merged = sfs_store_merge(store, &wait, &err);
+        if (merged < 0 && err.code != last_failure && err.code != ESTALE && err.code != EINTR)
+            sfs_log("%s", err.message);
+        if (merged == 0)
+            sfs_merge_queue_await(store);
+        else
+            last_failure = merged < 0 ? err.code : 0;
+    }
+    return NULL;
+}
+
 /* The lock on the store proves that an earlier start with the same home has ended. */
 static int find_home(int store_fd, uint64_t *home, struct sfs_error *err)
 {
@@ -163,7 +183,8 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
     if (again)
         sfs_runtime_request_reconciling(runtime);
     SFS_TRY(sfs_draft_marks_list(runtime->store->root_fd, recover_draft, upkeep, err));
-    return start_thread(upkeep, do_chores, err);
+    SFS_TRY(start_thread(upkeep, do_chores, err));
+    return start_thread(upkeep, merge_small_maps, err);
 }
 
 struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_attempts *attempts,
@@ -187,6 +208,7 @@ void sfs_upkeep_stop(struct sfs_upkeep *upkeep)
         return;
     upkeep->stopping = true;
     sfs_runtime_wake(upkeep->runtime);
+    sfs_merge_queue_wake(upkeep->runtime->store);
     if (upkeep->service)
         sfs_service_stop_holding(upkeep->service);
     for (size_t i = 0; i < upkeep->thread_count; i++)

@@ -1,5 +1,6 @@
-/* The node's two background threads. Heartbeats have one to themselves, so that a slow disk never
- * makes the node look silent. The other does what the runtime's queue asks for. */
+/* The node's background threads. Heartbeats have one to themselves, so that a slow disk never
+ * makes the node look silent. Another does what the runtime's queue asks for, and a third
+ * merges small maps. */
 #pragma once
 
 #include "node/heartbeat.h"

@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "base/log.h"
-#include "store/files.h"
-#include "store/paths.h"
+#include "store/spans.h"
+#include "store/tables.h"
 
 /* Other maps share the file: a pending attempt, which is its last, is cut off, and any other
  * leaves a hole. Where holes cannot be made, the space comes back with the group. */
@@ -24,58 +24,58 @@ static void vacate(struct sfs_store *store, const char *path, uint64_t start, ui
     }
 }
 
-static int delete_if_owned(void *context, int dir_fd, const char *name, struct sfs_error *err)
+static int delete_if_alike(void *context, int dir_fd, const char *name, struct sfs_error *err)
 {
-    const struct sfs_file_owner *wanted = context;
-    struct sfs_file_owner owner;
-    if (sfs_path_parse_file(name, &owner) && owner.attempt == wanted->attempt &&
-        owner.group == wanted->group)
+    const struct sfs_stored_file *wanted = context;
+    struct sfs_stored_file file;
+    if (sfs_path_parse_file(wanted->shuffle, name, &file) && file.owner == wanted->owner &&
+        file.kind == wanted->kind)
         return sfs_remove(dir_fd, name, err);
     return 0;
 }
 
-static void delete_by_listing(struct sfs_store *store, uint64_t shuffle,
-                              struct sfs_file_owner owner)
+/* The files of this kind and owner, whatever their partition. */
+static void delete_by_listing(struct sfs_store *store, struct sfs_stored_file like)
 {
     struct sfs_error err;
-    if (sfs_list_directory(store->shuffles_fd, sfs_path_of_shuffle(shuffle).text, delete_if_owned,
-                           &owner, &err) < 0)
+    if (sfs_list_directory(store->shuffles_fd, sfs_path_of_shuffle(like.shuffle).text,
+                           delete_if_alike, &like, &err) < 0)
         sfs_log("%s", err.message);
-    sfs_cache_drop_all(store->descriptors, shuffle, owner.group ?: owner.attempt);
+    sfs_cache_drop_all(store->descriptors, like.shuffle, like.owner);
 }
 
-/* These go first: without its side file, a restart takes the rest of an output for debris. */
-static void delete_description(struct sfs_store *store, uint64_t shuffle, uint64_t attempt)
+static void delete_file(struct sfs_store *store, struct sfs_stored_file file)
 {
-    sfs_discard(store->shuffles_fd, sfs_path_of_map(shuffle, attempt, "meta").text);
-    sfs_discard(store->shuffles_fd, sfs_path_of_map(shuffle, attempt, "index").text);
-    sfs_cache_drop(store->options.memory, (struct sfs_cache_key){shuffle, attempt, SFS_TABLE_PART});
+    sfs_discard(store->shuffles_fd, sfs_path_of(file).text);
+    sfs_store_close_file(store, file);
 }
 
-static void delete_file_of_block(struct sfs_store *store, const struct sfs_side_file *side,
-                                 uint32_t partition)
+void sfs_delete_table(struct sfs_store *store, struct sfs_table_id id, size_t frame_count)
 {
-    sfs_discard(store->shuffles_fd, sfs_path_of_block(side, partition).text);
-    sfs_cache_drop(store->descriptors, sfs_descriptor_key(side, partition));
+    delete_file(store, sfs_file_of_table(id));
+    sfs_table_forget(store, id, frame_count);
 }
 
 void sfs_delete_output(struct sfs_store *store, const struct sfs_side_file *side, bool pending)
 {
-    delete_description(store, side->shuffle, side->attempt);
+    /* It goes first: without its side file, a restart takes the rest of an output for debris. */
+    sfs_delete_table(store, (struct sfs_table_id){side->shuffle, side->attempt}, side->frame_count);
     if (side->layout == SFS_LAYOUT_JOINED) {
-        delete_file_of_block(store, side, 0);
+        delete_file(store, sfs_file_of_map(side->shuffle, side->attempt, SFS_FILE_INDEX));
+        delete_file(store, sfs_file_of_block(side, 0));
         return;
     }
     for (size_t first = 0, end; first < side->frame_count; first = end) {
         end = sfs_side_file_end_of_file(side, first);
         const struct sfs_frame *frame = &side->frames[first], *last = &side->frames[end - 1];
+        struct sfs_stored_file file = sfs_file_of_block(side, frame->partition);
         if (side->layout == SFS_LAYOUT_BLOCK_FILES) {
-            delete_file_of_block(store, side, frame->partition);
+            delete_file(store, file);
             continue;
         }
-        vacate(store, sfs_path_of_block(side, frame->partition).text, frame->stored_offset,
+        vacate(store, sfs_path_of(file).text, frame->stored_offset,
                last->stored_offset + last->stored_length, pending);
-        sfs_cache_drop(store->descriptors, sfs_descriptor_key(side, frame->partition));
+        sfs_store_close_file(store, file);
     }
 }
 
@@ -86,15 +86,15 @@ void sfs_delete_undescribed_output(struct sfs_store *store, uint64_t shuffle, ui
         .shuffle = shuffle, .attempt = attempt, .layout = SFS_LAYOUT_JOINED};
     sfs_delete_output(store, &side, false);
     if (block_files == SFS_UNKNOWN_LAYOUT) {
-        delete_by_listing(store, shuffle, (struct sfs_file_owner){.attempt = attempt});
+        delete_by_listing(store, sfs_file_of_map(shuffle, attempt, SFS_FILE_BLOCK));
         return;
     }
     side.layout = SFS_LAYOUT_BLOCK_FILES;
     for (uint32_t partition = 0; partition < block_files; partition++)
-        delete_file_of_block(store, &side, partition);
+        delete_file(store, sfs_file_of_block(&side, partition));
 }
 
 void sfs_delete_group(struct sfs_store *store, uint64_t shuffle, uint64_t group)
 {
-    delete_by_listing(store, shuffle, (struct sfs_file_owner){.group = group});
+    delete_by_listing(store, (struct sfs_stored_file){shuffle, group, .kind = SFS_FILE_GROUP});
 }

@@ -3,9 +3,13 @@
 #pragma once
 
 #include "store/handle.h"
-#include "store/side_file.h"
+#include "store/paths.h"
 
-/* `side` lists the frames. An output that is `pending` is the last in any file that it shares. */
+/* A merged file, or a side file alone. */
+void sfs_delete_table(struct sfs_store *store, struct sfs_table_id id, size_t frame_count);
+
+/* `side` lists the frames, unless its layout is the joined one. An output that is `pending` is the
+ * last in any file that it shares. */
 void sfs_delete_output(struct sfs_store *store, const struct sfs_side_file *side, bool pending);
 
 #define SFS_UNKNOWN_LAYOUT UINT32_MAX

@@ -13,6 +13,7 @@ struct sfs_store_options {
     /* Called on a reading thread, once for each output that proves damaged. May be NULL. */
     void (*on_damage)(void *context, uint64_t shuffle, uint64_t attempt);
     void *context;
+    size_t merge_maps; /* how many small maps of a shuffle start a merge; 0 for no merging */
 };
 
 struct sfs_store {
@@ -23,6 +24,3 @@ struct sfs_store {
     struct sfs_cache *descriptors;
     struct sfs_holdings *holdings;
 };
-
-/* The last part of a frame table's key in the memory cache. */
-#define SFS_TABLE_PART UINT64_MAX

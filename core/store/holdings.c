@@ -3,50 +3,16 @@
 #include "base/io.h"
 #include "store/deletion.h"
 #include "store/files.h"
-#include "store/output_table.h"
-#include "store/paths.h"
+#include "store/holdings_state.h"
 
-/* Outputs of one shuffle that share consolidated files or, with id 0, those that share none. */
-struct sfs_output_group {
-    struct directory *directory;
-    uint64_t id;
-    size_t outputs;
-    bool lent; /* a pending output is appending to its files */
-    struct sfs_output_group *next;
-};
-
-/* A shuffle's directory exists for as long as something is held in it. */
-struct directory {
-    uint64_t shuffle;
-    size_t outputs;
-    uint64_t least_attempt; /* no output of it comes earlier in the table */
-    uint32_t block_files;   /* as for sfs_delete_undescribed_output */
-    struct sfs_output_group ungrouped, *groups;
-    struct sfs_holding *next_copied; /* while sfs_holdings_copy runs */
-    UT_hash_handle hh;
-};
-
-struct sfs_holdings {
-    pthread_mutex_t lock;
-    struct sfs_output_table table;
-    struct directory *directories;
-};
+#include <inttypes.h>
 
 struct sfs_holdings *sfs_holdings_new(struct sfs_error *err)
 {
     struct sfs_holdings *holdings = sfs_calloc(1, sizeof *holdings, err);
     if (holdings)
-        pthread_mutex_init(&holdings->lock, NULL);
+        *holdings = (struct sfs_holdings){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     return holdings;
-}
-
-static void free_directory(struct sfs_holdings *holdings, struct directory *directory)
-{
-    struct sfs_output_group *group, *following;
-    LL_FOREACH_SAFE (directory->groups, group, following)
-        free(group);
-    HASH_DEL(holdings->directories, directory);
-    free(directory);
 }
 
 void sfs_holdings_free(struct sfs_holdings *holdings)
@@ -55,37 +21,11 @@ void sfs_holdings_free(struct sfs_holdings *holdings)
         return;
     sfs_output_table_free(&holdings->table);
     while (holdings->directories)
-        free_directory(holdings, holdings->directories);
+        sfs_directory_free(holdings, holdings->directories);
     free(holdings);
 }
 
-static struct directory *find_directory(const struct sfs_holdings *holdings, uint64_t shuffle)
-{
-    struct directory *directory;
-    HASH_FIND(hh, holdings->directories, &shuffle, sizeof shuffle, directory);
-    return directory;
-}
-
-static struct directory *make_directory(struct sfs_store *store, uint64_t shuffle,
-                                        struct sfs_error *err)
-{
-    struct directory *directory;
-    if (sfs_make_directory(store->shuffles_fd, sfs_path_of_shuffle(shuffle).text, err) < 0 ||
-        !(directory = sfs_calloc(1, sizeof *directory, err)))
-        return NULL;
-    *directory = (struct directory){.shuffle = shuffle,
-                                    .least_attempt = UINT64_MAX,
-                                    .block_files = SFS_UNKNOWN_LAYOUT,
-                                    .ungrouped.directory = directory};
-    HASH_ADD(hh, store->holdings->directories, shuffle, sizeof shuffle, directory);
-    if (SFS_HASH_ADDED(directory))
-        return directory;
-    free(directory);
-    (void)SFS_FAIL_MEMORY(err);
-    return NULL;
-}
-
-static void note_layout(struct directory *directory, const struct sfs_side_file *side)
+static void note_layout(struct sfs_shuffle_directory *directory, const struct sfs_side_file *side)
 {
     if (side->layout == SFS_LAYOUT_BLOCK_FILES)
         directory->block_files = (uint32_t)side->partitions;
@@ -94,8 +34,8 @@ static void note_layout(struct directory *directory, const struct sfs_side_file 
 }
 
 /* The output's own group, or any idle one. A new group is named after its first attempt. */
-static struct sfs_output_group *join_group(struct directory *directory, struct sfs_side_file *side,
-                                           struct sfs_error *err)
+static struct sfs_output_group *join_group(struct sfs_shuffle_directory *directory,
+                                           struct sfs_side_file *side, struct sfs_error *err)
 {
     if (!side || side->layout != SFS_LAYOUT_CONSOLIDATED)
         return &directory->ungrouped;
@@ -112,30 +52,48 @@ static struct sfs_output_group *join_group(struct directory *directory, struct s
     return group;
 }
 
-int sfs_holding_add(struct sfs_store *store, struct sfs_holding holding, struct sfs_side_file *side,
-                    struct sfs_error *err)
+static int add_row(struct sfs_store *store, struct sfs_holding holding,
+                   struct sfs_output_group *group, struct sfs_error *err)
 {
-    SFS_LOCKED(&store->holdings->lock);
-    struct directory *directory = find_directory(store->holdings, holding.shuffle)
-                                      ?: make_directory(store, holding.shuffle, err);
-    struct sfs_output_group *group = directory ? join_group(directory, side, err) : NULL;
-    if (!group)
-        return -1;
     struct sfs_output_row row = {holding.attempt, group, holding.pending, holding.damaged};
     SFS_TRY(sfs_output_table_add(&store->holdings->table, row, err));
-    if (side)
-        note_layout(directory, side);
-    directory->least_attempt = MIN(directory->least_attempt, holding.attempt);
-    directory->outputs++;
+    group->directory->least_attempt = MIN(group->directory->least_attempt, holding.attempt);
+    group->directory->outputs++;
     group->outputs++;
     group->lent |= holding.pending;
     return 0;
 }
 
-static struct sfs_output_row *find(const struct sfs_store *store, uint64_t attempt)
+int sfs_holding_add(struct sfs_store *store, struct sfs_holding holding, struct sfs_side_file *side,
+                    struct sfs_error *err)
 {
-    struct sfs_output_row *row = sfs_output_table_find(&store->holdings->table, attempt);
-    return row && !row->dropping ? row : NULL;
+    SFS_LOCKED(&store->holdings->lock);
+    struct sfs_shuffle_directory *directory =
+        sfs_directory_find_or_make(store, holding.shuffle, err);
+    struct sfs_output_group *group = directory ? join_group(directory, side, err) : NULL;
+    if (!group || add_row(store, holding, group, err) < 0)
+        return -1;
+    if (side)
+        note_layout(directory, side);
+    return 0;
+}
+
+int sfs_holdings_add_merged(struct sfs_store *store, struct sfs_table_id id,
+                            const struct sfs_merged_head *head, bool damaged, struct sfs_error *err)
+{
+    SFS_LOCKED(&store->holdings->lock);
+    struct sfs_shuffle_directory *directory = sfs_directory_find_or_make(store, id.shuffle, err);
+    struct sfs_output_group *group =
+        directory ? sfs_merged_group_new(directory, id, head, err) : NULL;
+    if (!group)
+        return -1;
+    directory->is_durable = true;
+    for (size_t i = 0; i < head->member_count; i++) {
+        struct sfs_holding holding = {id.shuffle, head->members[i].attempt, .damaged = damaged};
+        if (!sfs_holdings_row(store, holding.attempt))
+            SFS_TRY(add_row(store, holding, group, err));
+    }
+    return sfs_merged_group_settle(group);
 }
 
 static struct sfs_holding holding_of(const struct sfs_output_row *row)
@@ -147,10 +105,21 @@ static struct sfs_holding holding_of(const struct sfs_output_row *row)
 bool sfs_holding_find(struct sfs_store *store, uint64_t attempt, struct sfs_holding *holding)
 {
     SFS_LOCKED(&store->holdings->lock);
-    const struct sfs_output_row *row = find(store, attempt);
+    const struct sfs_output_row *row = sfs_holdings_row(store, attempt);
     if (row)
         *holding = holding_of(row);
     return row != NULL;
+}
+
+int sfs_holding_locate(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                       struct sfs_table_id *id, struct sfs_error *err)
+{
+    SFS_LOCKED(&store->holdings->lock);
+    const struct sfs_output_row *row = sfs_holdings_row(store, attempt);
+    if (!row || row->group->directory->shuffle != shuffle)
+        return SFS_FAIL(err, ESTALE, "the store does not hold attempt %" PRIu64, attempt);
+    *id = sfs_row_table(row);
+    return 0;
 }
 
 static void end_pending(struct sfs_output_row *row)
@@ -163,19 +132,38 @@ static void end_pending(struct sfs_output_row *row)
 void sfs_holding_keep(struct sfs_store *store, uint64_t attempt)
 {
     SFS_LOCKED(&store->holdings->lock);
-    struct sfs_output_row *row = find(store, attempt);
+    struct sfs_output_row *row = sfs_holdings_row(store, attempt);
     if (row)
         end_pending(row);
+}
+
+void sfs_holding_offer(struct sfs_store *store, uint64_t attempt, bool durable)
+{
+    struct sfs_holdings *holdings = store->holdings;
+    SFS_LOCKED(&holdings->lock);
+    struct sfs_output_row *row = sfs_holdings_row(store, attempt);
+    if (!row || row->damaged)
+        return;
+    struct sfs_shuffle_directory *directory = row->group->directory;
+    row->mergeable = true;
+    directory->least_mergeable = MIN(directory->least_mergeable, attempt);
+    directory->last_mergeable_ms = sfs_now_ms();
+    directory->is_durable |= durable;
+    if (++directory->mergeable == store->options.merge_maps) {
+        holdings->merger_woken = true;
+        pthread_cond_signal(&holdings->merge_wanted);
+    }
 }
 
 /* Returns whether that changed anything. */
 static bool set_damaged(struct sfs_store *store, uint64_t attempt, bool damaged)
 {
     SFS_LOCKED(&store->holdings->lock);
-    struct sfs_output_row *row = find(store, attempt);
+    struct sfs_output_row *row = sfs_holdings_row(store, attempt);
     if (!row || row->damaged == damaged)
         return false;
     row->damaged = damaged;
+    sfs_row_withdraw_offer(row);
     return true;
 }
 
@@ -184,22 +172,46 @@ bool sfs_holding_mark_damaged(struct sfs_store *store, uint64_t attempt)
     return set_damaged(store, attempt, true);
 }
 
+void sfs_holding_mark_neighbours_damaged(struct sfs_store *store, uint64_t attempt)
+{
+    SFS_LOCKED(&store->holdings->lock);
+    const struct sfs_output_row *row = sfs_holdings_row(store, attempt);
+    if (!row || !row->group->generation)
+        return;
+    uint64_t members[SFS_MOST_MEMBERS];
+    sfs_merged_group_list(store, row->group, members);
+    for (size_t i = 0; i < row->group->outputs; i++)
+        sfs_holdings_row(store, members[i])->damaged |= members[i] != attempt;
+}
+
 void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt)
 {
     (void)set_damaged(store, attempt, false);
 }
 
+/* What has to be deleted with an output. */
+struct remains {
+    struct sfs_table_id table;
+    bool pending;
+    uint32_t block_files;
+    bool was_last_member; /* of a merged file */
+    size_t frame_count;   /* of that file */
+};
+
 /* The row stays, hidden, so that its directory and group outlast the deletion of its files. */
-static bool begin_dropping(struct sfs_store *store, uint64_t attempt, struct sfs_holding *holding,
-                           uint32_t *block_files)
+static bool begin_dropping(struct sfs_store *store, uint64_t attempt, struct remains *remains)
 {
     SFS_LOCKED(&store->holdings->lock);
-    struct sfs_output_row *row = find(store, attempt);
+    struct sfs_output_row *row = sfs_holdings_row(store, attempt);
     if (!row)
         return false;
+    struct sfs_shuffle_directory *directory = row->group->directory;
+    *remains = (struct remains){sfs_row_table(row), row->pending, directory->block_files,
+                                .frame_count = row->group->frame_count};
     row->dropping = true;
-    *holding = holding_of(row);
-    *block_files = row->group->directory->block_files;
+    sfs_row_withdraw_offer(row);
+    if (row->group->generation)
+        remains->was_last_member = !sfs_row_move(row, &directory->ungrouped);
     return true;
 }
 
@@ -208,7 +220,7 @@ static void end_dropping(struct sfs_store *store, uint64_t attempt)
     SFS_LOCKED(&store->holdings->lock);
     struct sfs_output_row *row = sfs_output_table_find(&store->holdings->table, attempt);
     struct sfs_output_group *group = row->group;
-    struct directory *directory = group->directory;
+    struct sfs_shuffle_directory *directory = group->directory;
     end_pending(row);
     sfs_output_table_remove(&store->holdings->table, attempt);
     if (--group->outputs == 0 && group != &directory->ungrouped) {
@@ -216,31 +228,37 @@ static void end_dropping(struct sfs_store *store, uint64_t attempt)
         LL_DELETE(directory->groups, group);
         free(group);
     }
-    if (--directory->outputs == 0) {
-        sfs_discard(store->shuffles_fd, sfs_path_of_shuffle(directory->shuffle).text);
-        free_directory(store->holdings, directory);
-    }
+    directory->outputs--;
+    sfs_directory_remove_if_unused(store, directory);
+}
+
+static void delete_own_files(struct sfs_store *store, const struct remains *remains,
+                             const struct sfs_side_file *side)
+{
+    struct sfs_table_id id = remains->table;
+    SFS_AUTO(sfs_side_file_free) struct sfs_side_file loaded = {0};
+    struct sfs_error unreadable;
+    if (side || sfs_store_read_side_file(store, id.shuffle, id.attempt, &loaded, &unreadable) == 0)
+        sfs_delete_output(store, side ?: &loaded, remains->pending);
+    else
+        sfs_delete_undescribed_output(store, id.shuffle, id.attempt, remains->block_files);
 }
 
 void sfs_holding_drop(struct sfs_store *store, uint64_t attempt, const struct sfs_side_file *side)
 {
-    struct sfs_holding holding;
-    uint32_t block_files;
-    if (!begin_dropping(store, attempt, &holding, &block_files))
+    struct remains remains;
+    if (!begin_dropping(store, attempt, &remains))
         return;
-    SFS_AUTO(sfs_side_file_free) struct sfs_side_file loaded = {0};
-    struct sfs_error unreadable;
-    if (side ||
-        sfs_store_read_side_file(store, holding.shuffle, attempt, &loaded, &unreadable) == 0)
-        sfs_delete_output(store, side ?: &loaded, holding.pending);
-    else
-        sfs_delete_undescribed_output(store, holding.shuffle, attempt, block_files);
+    if (!remains.table.generation)
+        delete_own_files(store, &remains, side);
+    else if (remains.was_last_member)
+        sfs_delete_table(store, remains.table, remains.frame_count);
     end_dropping(store, attempt);
 }
 
 static struct sfs_holding *copy_directory(const struct sfs_holdings *holdings,
-                                          const struct directory *directory, size_t *count,
-                                          struct sfs_error *err)
+                                          const struct sfs_shuffle_directory *directory,
+                                          size_t *count, struct sfs_error *err)
 {
     *count = directory ? directory->outputs : 0;
     struct sfs_holding *copy = sfs_calloc(*count, sizeof *copy, err);
@@ -255,7 +273,8 @@ static struct sfs_holding *copy_directory(const struct sfs_holdings *holdings,
     return copy;
 }
 
-static int by_shuffle(const struct directory *left, const struct directory *right)
+static int by_shuffle(const struct sfs_shuffle_directory *left,
+                      const struct sfs_shuffle_directory *right)
 {
     return (left->shuffle > right->shuffle) - (left->shuffle < right->shuffle);
 }
@@ -266,12 +285,13 @@ static struct sfs_holding *copy_all(struct sfs_holdings *holdings, size_t *count
 {
     HASH_SORT(holdings->directories, by_shuffle);
     *count = 0;
-    for (const struct directory *each = holdings->directories; each; each = each->hh.next)
+    for (const struct sfs_shuffle_directory *each = holdings->directories; each;
+         each = each->hh.next)
         *count += each->outputs;
     struct sfs_holding *copy = sfs_calloc(*count, sizeof *copy, err), *part = copy;
     if (!copy)
         return NULL;
-    for (struct directory *each = holdings->directories; each; each = each->hh.next) {
+    for (struct sfs_shuffle_directory *each = holdings->directories; each; each = each->hh.next) {
         each->next_copied = part;
         part += each->outputs;
     }
@@ -288,5 +308,5 @@ struct sfs_holding *sfs_holdings_copy(struct sfs_store *store, uint64_t shuffle,
     SFS_LOCKED(&holdings->lock);
     return shuffle == SFS_ALL_SHUFFLES
                ? copy_all(holdings, count, err)
-               : copy_directory(holdings, find_directory(holdings, shuffle), count, err);
+               : copy_directory(holdings, sfs_directory_find(holdings, shuffle), count, err);
 }

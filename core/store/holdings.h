@@ -2,7 +2,8 @@
 #pragma once
 
 #include "store/handle.h"
-#include "store/side_file.h"
+#include "store/merged_file.h"
+#include "store/paths.h"
 
 /* Packed, since a copy of the list may hold a million. */
 struct __attribute__((packed)) sfs_holding {
@@ -18,14 +19,26 @@ void sfs_holdings_free(struct sfs_holdings *holdings);
  * consolidated one without a group is lent one that no pending holding has, in side->group. */
 int sfs_holding_add(struct sfs_store *store, struct sfs_holding holding, struct sfs_side_file *side,
                     struct sfs_error *err);
+/* Adds those members of a merged file that are not held yet. Returns whether there were any. */
+int sfs_holdings_add_merged(struct sfs_store *store, struct sfs_table_id id,
+                            const struct sfs_merged_head *head, bool damaged,
+                            struct sfs_error *err);
 bool sfs_holding_find(struct sfs_store *store, uint64_t attempt, struct sfs_holding *holding);
+/* Where its frames are listed now; a merge changes that. ESTALE if it is not held. */
+int sfs_holding_locate(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                       struct sfs_table_id *id, struct sfs_error *err);
 /* Ends `pending`, and frees its group for the next map. */
 void sfs_holding_keep(struct sfs_store *store, uint64_t attempt);
+/* Lets a merge take it. `durable` says that the merged file must then be synced. */
+void sfs_holding_offer(struct sfs_store *store, uint64_t attempt, bool durable);
 /* True only the first time. */
 bool sfs_holding_mark_damaged(struct sfs_store *store, uint64_t attempt);
+/* Marks the other maps in its merged file, if it is in one. */
+void sfs_holding_mark_neighbours_damaged(struct sfs_store *store, uint64_t attempt);
 void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt);
 
-/* Deletes the output. `side` lists its frames, and is NULL to read them from its side file. */
+/* Deletes the output. `side` lists its frames, and is NULL to read them from its side file. A
+ * merged file goes with its last member. */
 void sfs_holding_drop(struct sfs_store *store, uint64_t attempt, const struct sfs_side_file *side);
 
 enum { SFS_ALL_SHUFFLES = 0 };

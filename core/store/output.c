@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "store/holdings.h"
+#include "store/merge_queue.h"
 #include "store/paths.h"
 
 /* Beyond this many files, one sync of the whole filesystem is quicker than one for each. */
@@ -10,6 +11,16 @@ enum { MOST_SEPARATE_SYNCS = 16, VECTOR_SIZE = 256 };
 enum { MEMORY_PER_FRAME = 88 };
 /* An index and a side file that are larger than this wait their turn, like merges. */
 #define SMALL_DESCRIPTION (512 * SFS_KIB)
+
+static struct sfs_path path_of_block(const struct sfs_side_file *side, uint32_t partition)
+{
+    return sfs_path_of(sfs_file_of_block(side, partition));
+}
+
+static struct sfs_path path_of_own(const struct sfs_side_file *side, enum sfs_file_kind kind)
+{
+    return sfs_path_of(sfs_file_of_map(side->shuffle, side->attempt, kind));
+}
 
 struct sfs_output *sfs_output_new(struct sfs_store *store, const struct sfs_side_file *side,
                                   struct sfs_claim *claim, struct sfs_error *err)
@@ -42,11 +53,21 @@ int sfs_output_check_frames(const struct sfs_output *output, uint64_t frames, st
         most);
 }
 
+static uint64_t next_offset(const struct sfs_side_file *side, uint32_t partition)
+{
+    if (side->frame_count == 0)
+        return 0;
+    const struct sfs_frame *last = &side->frames[side->frame_count - 1];
+    return last->partition == partition ? last->raw_offset + last->raw_length : 0;
+}
+
 static int list_frame(struct sfs_output *output, struct sfs_frame frame, struct sfs_error *err)
 {
     struct sfs_side_file *side = &output->side;
     SFS_TRY(sfs_output_check_frames(output, side->frame_count + 1, err));
     SFS_TRY(SFS_GROW(side->frames, output->frame_capacity, side->frame_count, err));
+    if (side->layout == SFS_LAYOUT_JOINED)
+        frame.raw_offset = next_offset(side, frame.partition);
     side->frames[side->frame_count++] = frame;
     size_t held = output->frame_capacity * sizeof frame;
     if (held > output->claimed) {
@@ -84,7 +105,7 @@ static int write_frames(struct sfs_output *output, int fd, const char *path, uin
 static int append_to_block(struct sfs_output *output, const struct sfs_frame *frames,
                            const char *const *stored, size_t count, struct sfs_error *err)
 {
-    struct sfs_path path = sfs_path_of_block(&output->side, frames->partition);
+    struct sfs_path path = path_of_block(&output->side, frames->partition);
     SFS_AUTO_FD int fd = sfs_open(output->store->shuffles_fd, path.text, O_WRONLY | O_CREAT, err);
     SFS_TRY(fd);
     uint64_t *end = &output->ends[frames->partition];
@@ -98,7 +119,7 @@ int sfs_output_append(struct sfs_output *output, const struct sfs_frame *frames,
                       const char *const *stored, size_t count, struct sfs_error *err)
 {
     if (output->side.layout == SFS_LAYOUT_JOINED && count > 0) {
-        struct sfs_path path = sfs_path_of_block(&output->side, 0);
+        struct sfs_path path = path_of_block(&output->side, 0);
         if (output->data_fd < 0)
             SFS_TRY(output->data_fd = sfs_open(output->store->shuffles_fd, path.text,
                                                O_WRONLY | O_CREAT | O_EXCL, err));
@@ -119,11 +140,11 @@ static void order_frames(struct sfs_side_file *side)
         qsort(side->frames, side->frame_count, sizeof *side->frames, sfs_frame_compare);
 }
 
-static int write_file(struct sfs_output *output, const char *suffix,
+static int write_file(struct sfs_output *output, enum sfs_file_kind kind,
                       const struct sfs_buffer *content, struct sfs_error *err)
 {
     SFS_TRY(sfs_buffer_check(content, err));
-    struct sfs_path path = sfs_path_of_map(output->side.shuffle, output->side.attempt, suffix);
+    struct sfs_path path = path_of_own(&output->side, kind);
     SFS_AUTO_FD int fd =
         sfs_open(output->store->shuffles_fd, path.text, O_WRONLY | O_CREAT | O_EXCL, err);
     SFS_TRY(fd);
@@ -145,7 +166,7 @@ static int write_index(struct sfs_output *output, struct sfs_error *err)
     }
     index.length = 8 * (side->partitions + 1);
     side->index_hash = sfs_hash(index.bytes, index.length);
-    return write_file(output, "index", &index, err);
+    return write_file(output, SFS_FILE_INDEX, &index, err);
 }
 
 static int sync_files(struct sfs_output *output, struct sfs_error *err)
@@ -158,14 +179,12 @@ static int sync_files(struct sfs_output *output, struct sfs_error *err)
         if (++files == MOST_SEPARATE_SYNCS && syncfs(directory) < 0)
             return SFS_FAIL_ERRNO(err, "cannot sync the store");
         /* Even after syncfs: only this reports the failure of this file's own write-back. */
-        SFS_TRY(sfs_sync_path(directory,
-                              sfs_path_of_block(side, side->frames[first].partition).text, err));
+        SFS_TRY(
+            sfs_sync_path(directory, path_of_block(side, side->frames[first].partition).text, err));
     }
     if (side->layout == SFS_LAYOUT_JOINED)
-        SFS_TRY(sfs_sync_path(directory,
-                              sfs_path_of_map(side->shuffle, side->attempt, "index").text, err));
-    SFS_TRY(
-        sfs_sync_path(directory, sfs_path_of_map(side->shuffle, side->attempt, "meta").text, err));
+        SFS_TRY(sfs_sync_path(directory, path_of_own(side, SFS_FILE_INDEX).text, err));
+    SFS_TRY(sfs_sync_path(directory, path_of_own(side, SFS_FILE_SIDE).text, err));
     SFS_TRY(sfs_sync_path(directory, sfs_path_of_shuffle(side->shuffle).text, err));
     return sfs_sync(directory, "shuffles", err);
 }
@@ -178,7 +197,7 @@ static int write_description(struct sfs_output *output, struct sfs_error *err)
         SFS_TRY(write_index(output, err));
     SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
     sfs_side_file_encode(side, &encoded);
-    return write_file(output, "meta", &encoded, err);
+    return write_file(output, SFS_FILE_SIDE, &encoded, err);
 }
 
 static int write_description_in_turn(struct sfs_output *output, struct sfs_error *err)
@@ -201,9 +220,13 @@ int sfs_output_finish(struct sfs_output *output, const char *name, struct sfs_di
     sfs_name_copy(side->name, name);
     side->digest = digest;
     if (output->data_fd >= 0)
-        SFS_TRY(sfs_close_written(&output->data_fd, sfs_path_of_block(side, 0).text, err));
+        SFS_TRY(sfs_close_written(&output->data_fd, path_of_block(side, 0).text, err));
     SFS_TRY(write_description_in_turn(output, err));
-    return sync ? sync_files(output, err) : 0;
+    if (sync)
+        SFS_TRY(sync_files(output, err));
+    output->is_finished = true;
+    output->is_durable = sync;
+    return 0;
 }
 
 void sfs_output_close(struct sfs_output *output, bool keep)
@@ -213,6 +236,8 @@ void sfs_output_close(struct sfs_output *output, bool keep)
     sfs_scope_close(&output->data_fd);
     if (keep) {
         sfs_holding_keep(output->store, output->side.attempt);
+        if (output->is_finished && sfs_is_worth_merging(&output->side))
+            sfs_holding_offer(output->store, output->side.attempt, output->is_durable);
     } else {
         order_frames(&output->side);
         sfs_holding_drop(output->store, output->side.attempt, &output->side);

@@ -11,6 +11,7 @@ struct sfs_output {
     size_t frame_capacity, claimed;
     int data_fd;    /* the joined layout's */
     uint64_t *ends; /* of each partition's file; for the joined layout, of its one file */
+    bool is_finished, is_durable;
 };
 
 /* `side` gives the ids, codec, partitions and layout. The output starts as a pending holding. */

@@ -10,7 +10,7 @@
 struct __attribute__((packed)) sfs_output_row {
     uint64_t attempt;
     struct sfs_output_group *group;
-    bool pending : 1, damaged : 1, dropping : 1;
+    bool pending : 1, damaged : 1, dropping : 1, mergeable : 1;
 };
 
 /* Zero-initialise it. Adding and removing move the rows. */

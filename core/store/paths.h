@@ -3,21 +3,52 @@
 
 #include "store/side_file.h"
 
+/* Names the table that lists a map's frames. */
+struct sfs_table_id {
+    uint64_t shuffle;
+    uint64_t attempt;    /* the map's own, or that of a merged file's first member */
+    uint32_t generation; /* 0 for a side file; for a merged file 1, and one more for each rewrite */
+};
+
+static inline bool sfs_same_table(struct sfs_table_id a, struct sfs_table_id b)
+{
+    return a.attempt == b.attempt && a.generation == b.generation && a.shuffle == b.shuffle;
+}
+
+enum sfs_file_kind {
+    SFS_FILE_DATA,
+    SFS_FILE_INDEX,
+    SFS_FILE_SIDE,
+    SFS_FILE_BLOCK,
+    SFS_FILE_GROUP,
+    SFS_FILE_MERGED,
+    SFS_FILE_MERGING, /* a merged file until it is whole */
+};
+
+struct sfs_stored_file {
+    uint64_t shuffle;
+    uint64_t owner;  /* an attempt or a group */
+    uint32_t number; /* the partition of a file of one block; the generation of a merged file */
+    enum sfs_file_kind kind;
+};
+
+/* The file that holds this block. */
+struct sfs_stored_file sfs_file_of_block(const struct sfs_side_file *side, uint32_t partition);
+struct sfs_stored_file sfs_file_of_table(struct sfs_table_id id);
+
+static inline struct sfs_stored_file sfs_file_of_map(uint64_t shuffle, uint64_t attempt,
+                                                     enum sfs_file_kind kind)
+{
+    return (struct sfs_stored_file){shuffle, attempt, 0, kind};
+}
+
 struct sfs_path {
     char text[112];
 };
 
+struct sfs_path sfs_path_of(struct sfs_stored_file file);
 struct sfs_path sfs_path_of_shuffle(uint64_t shuffle);
-/* The suffix is "data", "index" or "meta". */
-struct sfs_path sfs_path_of_map(uint64_t shuffle, uint64_t attempt, const char *suffix);
-/* The file that holds this block. */
-struct sfs_path sfs_path_of_block(const struct sfs_side_file *side, uint32_t partition);
-
-/* What a file in a shuffle's directory belongs to. Of `attempt` and `group`, one is set. */
-struct sfs_file_owner {
-    uint64_t attempt, group, partition;
-    bool is_side_file;
-};
 
 bool sfs_path_parse_shuffle(const char *name, uint64_t *shuffle);
-bool sfs_path_parse_file(const char *name, struct sfs_file_owner *owner);
+/* `name` is that of a file in the shuffle's directory. */
+bool sfs_path_parse_file(uint64_t shuffle, const char *name, struct sfs_stored_file *file);

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "store/files.h"
 #include "store/holdings.h"
-#include "store/paths.h"
+#include "store/merge_queue.h"
 
 #include <inttypes.h>
 
@@ -13,10 +13,17 @@ struct extent {
     uint64_t group, partition, end;
 };
 
+struct merged_file {
+    struct sfs_table_id id;
+    bool is_damaged, is_needed;
+};
+
 struct recovery {
     struct sfs_store *store;
     uint64_t shuffle;
-    size_t maps;
+    bool holds_any;
+    struct merged_file *merged;
+    size_t merged_count, merged_capacity;
     struct extent *extents;
     size_t extent_count, extent_capacity;
 };
@@ -56,53 +63,114 @@ static int add_extent(struct recovery *recovery, struct extent extent, struct sf
     return 0;
 }
 
-static int check_files(struct recovery *recovery, const struct sfs_side_file *side,
+static int add_extents(struct recovery *recovery, const struct sfs_side_file *side,
                        struct sfs_error *err)
 {
-    int result = sfs_store_check_index(recovery->store, side, err);
-    for (size_t first = 0, end; first < side->frame_count; first = end) {
+    for (size_t first = 0, end; side->group && first < side->frame_count; first = end) {
         end = sfs_side_file_end_of_file(side, first);
         const struct sfs_frame *last = &side->frames[end - 1];
         struct extent extent = {side->group, last->partition,
                                 last->stored_offset + last->stored_length};
-        if (side->group)
-            SFS_TRY(add_extent(recovery, extent, err));
-        if (result == 0)
-            result = sfs_store_check_length(recovery->store, side, last, err);
+        SFS_TRY(add_extent(recovery, extent, err));
     }
-    return result;
+    return 0;
 }
 
 static int adopt_output(void *context, int dir_fd, const char *name, struct sfs_error *err)
 {
     (void)dir_fd;
     struct recovery *recovery = context;
-    struct sfs_file_owner owner;
-    if (!sfs_path_parse_file(name, &owner) || !owner.is_side_file)
+    struct sfs_store *store = recovery->store;
+    struct sfs_stored_file file;
+    struct sfs_holding holding;
+    if (!sfs_path_parse_file(recovery->shuffle, name, &file) || file.kind != SFS_FILE_SIDE ||
+        sfs_holding_find(store, file.owner, &holding))
         return 0;
     SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
-    bool readable = sfs_store_read_side_file(recovery->store, recovery->shuffle, owner.attempt,
-                                             &side, err) == 0;
-    struct sfs_holding holding = {.shuffle = recovery->shuffle,
-                                  .attempt = owner.attempt,
-                                  .damaged = !readable || check_files(recovery, &side, err) < 0};
+    bool readable = sfs_store_read_side_file(store, file.shuffle, file.owner, &side, err) == 0;
+    if (readable)
+        SFS_TRY(add_extents(recovery, &side, err));
+    holding =
+        (struct sfs_holding){file.shuffle, file.owner,
+                             .damaged = !readable || sfs_store_check_files(store, &side, err) < 0};
     if (holding.damaged && !sfs_is_damage(err))
         return -1;
     if (holding.damaged)
-        sfs_log("attempt %" PRIu64 " is damaged: %s", owner.attempt, err->message);
-    recovery->maps++;
-    return sfs_holding_add(recovery->store, holding, readable ? &side : NULL, err);
+        sfs_log("attempt %" PRIu64 " is damaged: %s", file.owner, err->message);
+    recovery->holds_any = true;
+    SFS_TRY(sfs_holding_add(store, holding, readable ? &side : NULL, err));
+    if (readable && sfs_is_worth_merging(&side))
+        sfs_holding_offer(store, file.owner, true);
+    return 0;
 }
 
-static int remove_debris(void *context, int dir_fd, const char *name, struct sfs_error *err)
+static int list_merged(void *context, int dir_fd, const char *name, struct sfs_error *err)
 {
+    (void)dir_fd;
     struct recovery *recovery = context;
-    struct sfs_file_owner owner;
-    struct sfs_holding holding;
-    if (!sfs_path_parse_file(name, &owner) ||
-        sfs_holding_find(recovery->store, owner.attempt, &holding))
+    struct sfs_stored_file file;
+    if (!sfs_path_parse_file(recovery->shuffle, name, &file) || file.kind != SFS_FILE_MERGED ||
+        file.number == 0)
         return 0;
-    struct extent wanted = {owner.group, owner.partition, 0};
+    SFS_TRY(SFS_GROW(recovery->merged, recovery->merged_capacity, recovery->merged_count, err));
+    recovery->merged[recovery->merged_count++] =
+        (struct merged_file){{file.shuffle, file.owner, file.number}};
+    return 0;
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    const struct merged_file *left = a, *right = b;
+    return (left->id.generation < right->id.generation) -
+           (left->id.generation > right->id.generation);
+}
+
+/* Without `even_if_damaged`, a damaged file is only marked as such. */
+static int adopt_merged(struct recovery *recovery, struct merged_file *merged, bool even_if_damaged,
+                        struct sfs_error *err)
+{
+    struct sfs_store *store = recovery->store;
+    SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
+    bool readable = sfs_store_read_merged_head(store, merged->id, &head, err) == 0;
+    merged->is_damaged =
+        !readable || sfs_store_check_length(store, sfs_file_of_table(merged->id),
+                                            sfs_merged_file_length(&head), err) < 0;
+    if (merged->is_damaged && !sfs_is_damage(err))
+        return -1;
+    if (merged->is_damaged && !even_if_damaged)
+        return 0;
+    if (merged->is_damaged)
+        sfs_log("a merged file is damaged: %s", err->message);
+    /* Its name still tells of one member, so it stays until the tracker has given that one up. */
+    struct sfs_merged_head named = {.members = &(struct sfs_member){merged->id.attempt},
+                                    .member_count = 1};
+    int added = sfs_holdings_add_merged(store, merged->id, readable ? &head : &named,
+                                        merged->is_damaged, err);
+    SFS_TRY(added);
+    recovery->holds_any |= merged->is_needed = added;
+    return 0;
+}
+
+/* A crash in a merge can leave a map in two places. The later one counts, unless it is damaged. */
+static int adopt_all(struct recovery *recovery, int dir_fd, const char *name, struct sfs_error *err)
+{
+    SFS_TRY(sfs_list_directory(dir_fd, name, list_merged, recovery, err));
+    if (recovery->merged_count > 0)
+        qsort(recovery->merged, recovery->merged_count, sizeof *recovery->merged, latest_first);
+    for (size_t i = 0; i < recovery->merged_count; i++)
+        SFS_TRY(adopt_merged(recovery, &recovery->merged[i], false, err));
+    SFS_TRY(sfs_list_directory(dir_fd, name, adopt_output, recovery, err));
+    for (size_t i = 0; i < recovery->merged_count; i++)
+        if (recovery->merged[i].is_damaged)
+            SFS_TRY(adopt_merged(recovery, &recovery->merged[i], true, err));
+    merge_extents(recovery);
+    return 0;
+}
+
+static int trim_group_file(const struct recovery *recovery, struct sfs_stored_file file, int dir_fd,
+                           const char *name, struct sfs_error *err)
+{
+    struct extent wanted = {file.owner, file.number, 0};
     const struct extent *extent =
         recovery->extent_count
             ? bsearch(&wanted, recovery->extents, recovery->extent_count, sizeof wanted, by_file)
@@ -115,16 +183,46 @@ static int remove_debris(void *context, int dir_fd, const char *name, struct sfs
     return ftruncate(fd, (off_t)extent->end) < 0 ? SFS_FAIL_ERRNO(err, "cannot cut %s", name) : 0;
 }
 
+static int remove_debris(void *context, int dir_fd, const char *name, struct sfs_error *err)
+{
+    struct recovery *recovery = context;
+    struct sfs_stored_file file;
+    if (!sfs_path_parse_file(recovery->shuffle, name, &file) || file.kind == SFS_FILE_MERGED)
+        return 0;
+    if (file.kind == SFS_FILE_GROUP)
+        return trim_group_file(recovery, file, dir_fd, name, err);
+    struct sfs_table_id table;
+    struct sfs_error not_held;
+    if (file.kind != SFS_FILE_MERGING &&
+        sfs_holding_locate(recovery->store, file.shuffle, file.owner, &table, &not_held) == 0 &&
+        !table.generation)
+        return 0;
+    return sfs_remove(dir_fd, name, err);
+}
+
+static int clean(struct recovery *recovery, int dir_fd, const char *name, struct sfs_error *err)
+{
+    if (!recovery->holds_any)
+        return sfs_remove(dir_fd, name, err);
+    /* The daemon may have died before a merged file's name was durable. */
+    if (recovery->merged_count > 0)
+        SFS_TRY(sfs_sync_path(dir_fd, name, err));
+    for (size_t i = 0; i < recovery->merged_count; i++)
+        if (!recovery->merged[i].is_needed)
+            SFS_TRY(sfs_remove(recovery->store->shuffles_fd,
+                               sfs_path_of(sfs_file_of_table(recovery->merged[i].id)).text, err));
+    return sfs_list_directory(dir_fd, name, remove_debris, recovery, err);
+}
+
 static int recover_shuffle(void *store, int dir_fd, const char *name, struct sfs_error *err)
 {
     struct recovery recovery = {.store = store};
     if (!sfs_path_parse_shuffle(name, &recovery.shuffle))
         return 0;
-    int result = sfs_list_directory(dir_fd, name, adopt_output, &recovery, err);
-    merge_extents(&recovery);
+    int result = adopt_all(&recovery, dir_fd, name, err);
     if (result == 0 && !recovery.store->options.read_only)
-        result = recovery.maps ? sfs_list_directory(dir_fd, name, remove_debris, &recovery, err)
-                               : sfs_remove(dir_fd, name, err);
+        result = clean(&recovery, dir_fd, name, err);
+    free(recovery.merged);
     free(recovery.extents);
     return result;
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "codec/digest.h"
-#include "codec/frame.h"
 #include "model/names.h"
 #include "model/settings.h"
 #include "model/sizes.h"
+#include "store/frame_table.h"
 
 enum sfs_layout {
     SFS_LAYOUT_JOINED,       /* one data file and an index */
@@ -21,6 +21,7 @@ struct sfs_side_file {
     uint64_t index_hash; /* XXH3 of the index file */
     struct sfs_digest digest;
     char name[SFS_NAME_SIZE], codec[SFS_PLUGIN_NAME_SIZE];
+    uint64_t stored_bytes; /* of all frames; decoding sets it */
 };
 
 void sfs_side_file_free(struct sfs_side_file *side);
@@ -28,12 +29,14 @@ void sfs_side_file_encode(const struct sfs_side_file *side, struct sfs_buffer *o
 /* EIO if it is damaged; ENOTSUP if it is of a later version. */
 int sfs_side_file_decode(struct sfs_slice bytes, struct sfs_side_file *side, struct sfs_error *err);
 
-/* The index of the first frame that ends after this offset of this block, or of a later block's
- * first frame, or frame_count. */
-size_t sfs_side_file_search(const struct sfs_side_file *side, uint32_t partition, uint64_t offset);
-/* Starts to fetch the memory that a search for this block is likely to touch. */
-void sfs_side_file_prefetch(const struct sfs_side_file *side, uint32_t partition);
-uint64_t sfs_side_file_block_size(const struct sfs_side_file *side, uint32_t partition);
+/* The head is all that comes before a table of several pages, or else the whole file. This gives
+ * its length from the file's first SFS_PEEK_SIZE bytes, and UINT64_MAX for the whole file. */
+uint64_t sfs_side_file_head_length(struct sfs_slice start);
+enum { SFS_PEEK_SIZE = 9 << 10 }; /* any side file of one page */
+/* Leaves `side->frames` NULL unless the head has them. The caller frees the outline's marks. */
+int sfs_side_file_decode_head(struct sfs_slice head, struct sfs_side_file *side,
+                              struct sfs_outline *outline, struct sfs_error *err);
+
 int sfs_side_file_sizes(const struct sfs_side_file *side, struct sfs_sizes *sizes,
                         struct sfs_error *err);
 /* The index after the frames, from `first` on, that share its file. */

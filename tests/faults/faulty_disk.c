@@ -28,6 +28,7 @@
 
 struct plan {
     int32_t steps, first_failure, last_failure, death, code;
+    int32_t of_merges; /* only their steps count, and removals are among those */
 };
 
 enum fate { SUCCEED, FAIL, DIE };
@@ -80,12 +81,18 @@ static struct name name_of(int fd, const char *suffix)
     return name;
 }
 
-static void log_step(const char *call, int fd)
+/* A thread is known to merge once it has touched an unfinished merged file. */
+static bool is_step(const struct plan *plan, const char *call, const char *path)
 {
-    char path[PATH_MAX];
-    int length = (int)must(readlink(link_to(fd).text, path, sizeof path));
+    static _Thread_local bool merges;
+    merges |= strstr(path, ".merging") != NULL;
+    return plan->of_merges ? merges : strcmp(call, "remove") != 0;
+}
+
+static void log_step(const char *call, const char *path)
+{
     int log = (int)must(open_own("steps", O_WRONLY | O_CREAT | O_APPEND));
-    must(dprintf(log, "%s %.*s\n", call, length, path));
+    must(dprintf(log, "%s %s\n", call, path));
     must(close(log));
 }
 
@@ -96,12 +103,17 @@ static enum fate begin_step(const char *call, int fd)
     int file = fd == AT_FDCWD ? -1 : open_own("plan", O_RDWR);
     if (file < 0)
         return SUCCEED;
+    char path[PATH_MAX] = "";
+    must(readlink(link_to(fd).text, path, sizeof path - 1));
     struct plan plan = {0};
     must(pread(file, &plan, sizeof plan, 0));
-    plan.steps++;
+    bool counts = is_step(&plan, call, path);
+    plan.steps += counts;
     must(pwrite(file, &plan, sizeof plan, 0));
     must(close(file));
-    log_step(call, fd);
+    if (!counts)
+        return SUCCEED;
+    log_step(call, path);
     if (plan.steps == plan.death)
         return DIE;
     errno = plan.code;
@@ -232,6 +244,12 @@ EXPORT int renameat(int from_fd, const char *from, int to_fd, const char *to)
     return (int)end_step(fate, fate == SUCCEED ? renameat2(from_fd, from, to_fd, to, 0) : -1);
 }
 
+EXPORT int unlinkat(int fd, const char *name, int flags)
+{
+    enum fate fate = begin_step("remove", fd);
+    return (int)end_step(fate, fate == SUCCEED ? syscall(SYS_unlinkat, fd, name, flags) : -1);
+}
+
 EXPORT int mkdirat(int fd, const char *name, mode_t mode)
 {
     enum fate fate = begin_step("mkdir", fd);
@@ -249,7 +267,7 @@ EXPORT int fallocate(int fd, int mode, off_t offset, off_t length)
 EXPORT int ftruncate(int fd, off_t length)
 {
     enum fate fate = begin_step("truncate", fd);
-    if (fate == SUCCEED && unlinkat(folder(), name_of(fd, ".failed").text, 0) < 0 &&
+    if (fate == SUCCEED && syscall(SYS_unlinkat, folder(), name_of(fd, ".failed").text, 0) < 0 &&
         errno != ENOENT)
         abort();
     return (int)end_step(fate, fate == SUCCEED ? syscall(SYS_ftruncate, fd, length) : -1);

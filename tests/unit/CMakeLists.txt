@@ -6,7 +6,7 @@ add_custom_target(unit_tests)
 
 foreach(topic text resources settings codec parser json numbers keys
               fast_paths adder
-              sorter store holdings server protocol node
+              sorter store merge holdings server protocol node
               name_table map_page status_text journal
               rules service catalog attempt reconciler legacy)
   add_executable(test_${topic} test_${topic}.c)
@@ -17,6 +17,7 @@ foreach(topic text resources settings codec parser json numbers keys
   add_test(NAME unit_${topic} COMMAND test_${topic} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(unit_${topic} PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()
+target_link_libraries(test_merge PRIVATE fakes)
 target_sources(test_node PRIVATE ${PROJECT_SOURCE_DIR}/core/api/shufflefs.c)
 
 add_library(unit_cluster STATIC cluster.c)

@@ -5,6 +5,7 @@
 #include "shufflefs.h"
 
 #include <glob.h>
+#include <stdio.h>
 
 static struct shufflefs_node *node;
 static struct shufflefs_error failure;
@@ -125,6 +126,33 @@ TEST(refused_attempts_change_nothing)
     stop();
 }
 
+TEST(a_partition_of_more_maps_than_one_fetch_takes_is_read_whole_here_and_on_a_peer)
+{
+    enum { MAPS = 8192 + 100 };
+    char listen[80], join[64];
+    unsigned pid = (unsigned)getpid(); /* gives this process a loopback address of its own */
+    (void)snprintf(join, sizeof join, "join=127.%u.%u.%u:19000", 64 + (pid >> 16), pid >> 8 & 255,
+                   pid & 255);
+    (void)snprintf(listen, sizeof listen, "listen=%s", join + strlen("join="));
+    node = MADE(shufflefs_start("store", (const char *[]){"memory=32M", listen, NULL}, &failure));
+    GIVES(0, create("partitions=1\nsync=false"));
+    SFS_AUTO_BUFFER struct sfs_buffer all = {0};
+    for (unsigned i = 0; i < MAPS; i++) {
+        char name[16];
+        size_t before = all.length;
+        (void)snprintf(name, sizeof name, "%u", i);
+        sfs_buffer_printf(&all, "%u\n", i);
+        GIVES(0, commit(name, sfs_slice_after(sfs_buffer_slice(&all), before)));
+    }
+    GIVES(0, shufflefs_seal(node, "job", &failure));
+    GIVES(0, check_partition(0, sfs_buffer_slice(&all)));
+    struct shufflefs_node *owner = node;
+    node = MADE(shufflefs_start("peer", (const char *[]){"memory=32M", join, NULL}, &failure));
+    GIVES(0, check_partition(0, sfs_buffer_slice(&all)));
+    stop();
+    shufflefs_stop(owner);
+}
+
 static void note_damage(void *out, const char *shuffle, const char *map, const char *why)
 {
     (void)why;
@@ -160,6 +188,8 @@ int main(void)
         IN_DIRECTORY(every_writer_and_codec_gives_the_same_partitions_also_after_a_restart),
         IN_DIRECTORY(a_partition_is_the_same_wherever_it_is_combined),
         IN_DIRECTORY(refused_attempts_change_nothing),
+        IN_DIRECTORY(
+            a_partition_of_more_maps_than_one_fetch_takes_is_read_whole_here_and_on_a_peer),
         IN_DIRECTORY(a_damaged_map_is_named_fails_reads_and_can_be_written_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -94,8 +94,9 @@ TEST(a_damaged_map_heals_only_when_its_bytes_are_right)
     write_map(&writer, "a");
     uint64_t attempt = facts_of("a").map.content;
     char data[PATH_MAX];
-    (void)snprintf(data, sizeof data, "writer/shuffles/%s",
-                   sfs_path_of_map(sfs_shuffle_id(writer.job), attempt, "data").text);
+    (void)snprintf(
+        data, sizeof data, "writer/shuffles/%s",
+        sfs_path_of(sfs_file_of_map(sfs_shuffle_id(writer.job), attempt, SFS_FILE_DATA)).text);
     flip_byte(data, 0);
     assert_true(sfs_holding_mark_damaged(writer.node.runtime->store, attempt));
     assert_false(reconcile());

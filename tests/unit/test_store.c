@@ -9,6 +9,7 @@
 #include "store/output.h"
 #include "store/paths.h"
 #include "store/store.h"
+#include "store/verify.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -105,7 +106,7 @@ TEST(a_side_file_has_the_documented_bytes)
         encoded.bytes[at] ^= 1;
     }
 
-    encoded.bytes[sizeof "shufflefs map"] = 2;
+    encoded.bytes[sizeof "shufflefs map"] = 3;
     encoded.length -= SFS_CHECKSUM_SIZE;
     sfs_checksum_append(&encoded, 0);
     FAILS(decode(&encoded, encoded.length), ENOTSUP);
@@ -257,13 +258,13 @@ TEST(verifying_sees_past_the_caches_and_clears_mended_damage)
     SUCCEEDS(read_map(1));
     for (size_t i = 0; i < SFS_COUNT(paths); i++) {
         flip_byte(paths[i], 1);
-        FAILS(sfs_store_verify(store, SHUFFLE, 1, &problem), EIO);
+        FAILS(sfs_store_verify(store, SHUFFLE, 1, NULL, &problem), EIO);
         assert_true(is_damaged(1));
         flip_byte(paths[i], 1);
-        SUCCEEDS(sfs_store_verify(store, SHUFFLE, 1, &problem));
+        SUCCEEDS(sfs_store_verify(store, SHUFFLE, 1, NULL, &problem));
         assert_false(is_damaged(1));
     }
-    FAILS(sfs_store_verify(store, SHUFFLE, 2, &problem), ESTALE);
+    FAILS(sfs_store_verify(store, SHUFFLE, 2, NULL, &problem), ESTALE);
     close_store();
 }
 

@@ -1,6 +1,6 @@
 """What the store beside this file holds. Like the store, it never changes once released.
 
-Every shuffle has three partitions. `hash` puts pear and kiwi in 0, fig and plum in 1, apple in 2.
+With three partitions, `hash` puts pear and kiwi in 0, fig and plum in 1, apple in 2.
 """
 
 import struct
@@ -95,6 +95,23 @@ SHUFFLES = {
         {"a": [b"pear\t1\n", b"fig\t2\n", b""], "b": [b"pear\t4\n", b"", b""]},
         inputs={"a": b"pear\t1\nfig\t2\npear\tNA\n", "b": b"pear\tNA\npear\t4\n"},
         computed=[b"pear\t5\n", b"fig\t2\n", b""],
+    ),
+    "tsv-merged": Shuffle(
+        {"maps": 4},
+        {
+            "a": [b"pear\t1\n", b"fig\t\n" * 14000, b""],
+            "b9": [b"", b"", b""],
+            "b10": [b"kiwi\t2\n", b"plum\t3\n", b"apple\t4\n"],
+            "c": [b"pear\t5\n", b"", b"apple\t6\n"],
+        },
+    ),
+    "framed-long-table": Shuffle(
+        {"maps": 2, "format": "framed", "compress": "none", "partitions": 300},
+        {"a": [b"%d" % number for number in range(300)], "b": [b""] * 299 + [b"!"]},
+        inputs={
+            "a": b"".join(frame(number, b"%d" % number) for number in range(300)),
+            "b": frame(299, b"!"),
+        },
     ),
     "framed-zstd": Shuffle(
         {"format": "framed", "compress": "zstd", "bypass_threshold": 0},

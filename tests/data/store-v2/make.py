@@ -12,17 +12,19 @@ from contents import CUT_DRAFTS, SHUFFLES
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "mount"))
-from kit.harness import Node, commit, shufflefs  # noqa: E402
+from kit.harness import Node, commit, eventually, shufflefs  # noqa: E402
 
 
 def fill(node):
     for name, shuffle in SHUFFLES.items():
-        job = node.create(name, partitions=3, **shuffle.settings)
+        job = node.create(name, **{"partitions": 3, **shuffle.settings})
         for map_name in list(shuffle.blocks)[:-1]:
             commit(job, map_name, shuffle.input(map_name))
+    eventually(lambda: any(path.suffix == ".merged" for path in node.stored_files()))
     commit(node.create("removed"), "a", b"gone\n")
 
     # A clean stop leaves only a snapshot. What follows stays in the log as changes.
+    node.flags = []
     node.restart()
     shufflefs("rm", node.mount / "removed")
     commit(node.mount / "framed-zstd", "removed", b"")
@@ -39,7 +41,7 @@ def fill(node):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        node = Node(Path(folder))
+        node = Node(Path(folder), ("--merge-maps", 3))
         try:
             fill(node.start())
         finally:

@@ -58,7 +58,7 @@ def race(cluster, jobs, name, contents):
 
 @pytest.mark.concurrent
 def test_of_racing_attempts_exactly_one_counts(cluster):
-    nodes = [cluster.add() for _ in range(3)]
+    nodes = [cluster.add("--merge-maps", 0) for _ in range(3)]
     nodes[0].create(partitions=1, sync=False)
     jobs = [node.mount / "job" for node in nodes]
     winners = []

@@ -37,10 +37,11 @@ class FaultyDisk:
         shutil.rmtree(self.folder)
         self.folder.mkdir()
 
-    def arm(self, fail=0, until=None, die=0, code=errno.EIO):
+    def arm(self, fail=0, until=None, die=0, code=errno.EIO, of_merges=False):
         """Steps count from 1. Those from `fail` to `until` fail."""
         (self.folder / "steps").write_text("")
-        (self.folder / "next").write_bytes(struct.pack("5i", 0, fail, until or fail, die, code))
+        plan = struct.pack("6i", 0, fail, until or fail, die, code, of_merges)
+        (self.folder / "next").write_bytes(plan)
         (self.folder / "next").rename(self.folder / "plan")
 
     def disarm(self):

@@ -1,6 +1,6 @@
 """Seeded random operations on three nodes, checked against the reference model in model.py.
 
-Meanwhile nodes are killed and paused, and replies from the tracker are lost.
+Meanwhile nodes are killed and paused, replies from the tracker are lost, and maps are merged.
 
 A failure prints its seed and the last operations. The seed fixes the operations, up to the first
 kill whose outcome depends on timing. For longer runs:
@@ -31,6 +31,7 @@ SOAK = float(os.environ.get("SHUFFLEFS_MODEL_SOAK", "0"))
 SEED = os.environ.get("SHUFFLEFS_MODEL_SEED", "1")
 MIB = 1 << 20
 BUDGET = 64 * MIB
+FLAGS = ("--memory", BUDGET, "--merge-maps", 2)
 OPERATIONS_PER_FAULT = int(os.environ.get("SHUFFLEFS_MODEL_SPACING", "75"))
 SHORT_FAULTS_PER_LONG = 5
 REPLY_LOSS = 0.02
@@ -44,14 +45,14 @@ def driving(make_node):
     with ExitStack() as stack:
         # The user is forked first, so that it inherits none of the relays' sockets.
         user, tracker = stack.enter_context(closing(User())), new_address()
-        nodes, relays = [make_node("--listen", tracker, "--memory", BUDGET)], {}
+        nodes, relays = [make_node("--listen", tracker, *FLAGS)], {}
         for worker in (1, 2):
             relay = relays[worker] = stack.enter_context(
                 closing(LossyRelay(tracker, seed + worker))
             )
             relay.loss = REPLY_LOSS
             joining = ("--listen", "127.0.0.1:0", "--join", relay.address)
-            nodes.append(make_node(*joining, "--memory", BUDGET))
+            nodes.append(make_node(*joining, *FLAGS))
         driver = Driver(nodes, relays, user, seed)
         try:
             idle = [len(open_files(node)) for node in nodes]
@@ -83,6 +84,10 @@ def faults(driver):
         yield fault
 
 
+def merged_files(nodes):
+    return {path for node in nodes for path in node.stored_files() if path.suffix == ".merged"}
+
+
 def descriptors(node):
     targets = []
     for link in Path(f"/proc/{node.process.pid}/fd").iterdir():
@@ -109,9 +114,11 @@ def leaks(node, idle_count):
 
 
 def require_no_leaks(node, idle_count):
-    with suppress(AssertionError):
+    # One clean look is enough: a second could meet a file that the node opens for a moment.
+    try:
         eventually(lambda: not leaks(node, idle_count), timeout=45)
-    assert not leaks(node, idle_count)
+    except AssertionError:
+        assert not leaks(node, idle_count)
     assert sum(path.stat().st_blocks * 512 for path in node.store.iterdir()) < 4 * MIB
     process = Path(f"/proc/{node.process.pid}")
     if "san.so" not in (process / "maps").read_text():
@@ -124,7 +131,7 @@ def require_no_leaks(node, idle_count):
 @pytest.mark.timeout(300 + OPERATIONS // 10)
 def test_random_operations_agree_with_the_model_and_leak_nothing(make_node):
     with driving(make_node) as driver:
-        coming = faults(driver)
+        coming, merged = faults(driver), set()
         for count in range(1, OPERATIONS + 1):
             # A kill hides leaks, so the last third has only lost replies.
             if count % OPERATIONS_PER_FAULT == 0 and count < OPERATIONS * 2 / 3:
@@ -133,6 +140,10 @@ def test_random_operations_agree_with_the_model_and_leak_nothing(make_node):
                 driver.step()
             if count % 10000 == 0:
                 print(f"{count} operations", flush=True)
+            if count % 10 == 0:
+                merged |= merged_files(driver.nodes)
+        print(f"{len(merged)} merged files were seen")
+        assert len(merged) >= OPERATIONS // 1000
 
 
 @pytest.mark.skipif(SOAK == 0, reason="SHUFFLEFS_MODEL_SOAK is not set")

@@ -62,7 +62,8 @@ def snapshot_end(log):
 
 
 def test_the_sample_has_every_layout_and_records_after_its_snapshot(released):
-    for pattern in ("*.data", "shuffle_*_2", "merged_shuffle_*"):
+    newer = ["*.merged"] if released != RELEASED[0] else []
+    for pattern in ("*.data", "shuffle_*_2", "merged_shuffle_*", *newer):
         assert list((released / "store" / "shuffles").rglob(pattern))
     log = (released / "store" / "tracker.log").read_bytes()
     (durable,) = struct.unpack_from("<Q", log, 16)
