@@ -1,30 +1,18 @@
 /* JOB/blocks, and each map's directory in it. */
-#include "base/text.h"
 #include "content.h"
 #include "listing.h"
-
-/* R, or the unlisted FIRST-LAST: those blocks one after another. */
-static bool parse_range(const char *name, uint64_t partitions, struct sfs_content *content)
-{
-    struct sfs_slice rest = sfs_slice_of(name), text = {0};
-    uint64_t first, last;
-    (void)sfs_split(&rest, '-', &text);
-    if (!sfs_parse_plain_count(text, &first) ||
-        !sfs_parse_plain_count(rest.bytes ? rest : text, &last) || first > last ||
-        last >= partitions)
-        return false;
-    content->first = (uint32_t)first;
-    content->end = (uint32_t)last + 1;
-    return true;
-}
+#include "node/block_list.h"
 
 /* The directory's own look-up has just found the map, and its blocks never change. */
 static int look_up_block(struct sfs_call *call, struct sfs_inode *directory, const char *name,
                          struct sfs_found *found)
 {
-    struct sfs_content content = {directory->shuffle, directory->name, directory->key.item};
-    if (!parse_range(name, sfs_shuffle_summary(directory->shuffle).partitions, &content))
+    struct sfs_range range;
+    if (!sfs_parse_block_range(sfs_slice_of(name),
+                               sfs_shuffle_summary(directory->shuffle).partitions, &range))
         return sfs_fail_not_found(call);
+    struct sfs_content content = {directory->shuffle, directory->name, directory->key.item,
+                                  range.first, range.end};
     SFS_TRY(sfs_find_content(call, &content, found));
     found->name_lasts = found->attributes.lasting;
     return 0;

@@ -1,6 +1,7 @@
 /* How the `shufflefs` command asks its mount for what file operations cannot give: a step that
  * is atomic, or a reason in words. It writes a request to the unlisted file .control, and reads
- * the answer. Both ends are this one program, so this is no public interface. */
+ * the answer. It is no public interface, but the Spark plug-in sends CREATE and REMOVE too, and is
+ * upgraded apart from the daemon: those two keep their numbers and their encoding. */
 #pragma once
 
 #include "base/wire.h"

@@ -315,8 +315,8 @@ static void on_open(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_inf
 {
     BEGIN(request, node_id);
     struct sfs_shuffle *shuffle = place.inode->shuffle;
-    bool allowed =
-        !shuffle || !sfs_opens_to_write(file->flags) || sfs_check_owner(&call, shuffle) == 0;
+    bool allowed = !shuffle || !sfs_opens_to_write(file->flags) ||
+                   (place.inode->kind->mode & S_IWOTH) || sfs_check_owner(&call, shuffle) == 0;
     reply_open(&call, allowed ? place.inode->kind->open(&call, place, file->flags) : NULL, file);
 }
 

@@ -150,6 +150,8 @@ static int look_up_in_shuffle(struct sfs_call *call, struct sfs_inode *directory
     struct sfs_shuffle *shuffle = directory->shuffle;
     if (entry_named(name))
         return find_fixed(call, entry_named(name), shuffle, found);
+    if (strcmp(name, sfs_kind_fetch.name) == 0)
+        return find_fixed(call, &sfs_kind_fetch, shuffle, found);
     if (is_private_view(name))
         return sfs_inode_get(call, &sfs_kind_maps, shuffle, sfs_hash(name, strlen(name)), 0, NULL,
                              found);
@@ -198,7 +200,8 @@ static struct sfs_handle *create_seal(struct sfs_call *call, struct sfs_inode *d
 
 static int remove_in_shuffle(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
-    const struct sfs_kind *kind = entry_named(name);
+    const struct sfs_kind *kind =
+        strcmp(name, sfs_kind_fetch.name) == 0 ? &sfs_kind_fetch : entry_named(name);
     if (is_private_view(name))
         return SFS_FAIL(&call->err, EPERM, "%s is only another name for map", name);
     if (!kind)

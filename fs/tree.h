@@ -149,7 +149,7 @@ struct sfs_handle_kind {
 
 extern const struct sfs_kind sfs_kind_root, sfs_kind_node_file, sfs_kind_control, sfs_kind_shuffle,
     sfs_kind_config, sfs_kind_status, sfs_kind_maps, sfs_kind_blocks, sfs_kind_reduce,
-    sfs_kind_draft, sfs_kind_unfinished_map;
+    sfs_kind_fetch, sfs_kind_draft, sfs_kind_unfinished_map;
 
 #define SFS_VIEW_PREFIX "map@"
 

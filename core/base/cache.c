@@ -196,20 +196,35 @@ void sfs_cache_lend(struct sfs_cache *cache, struct sfs_cached *entry)
     add_cost(cache, entry->cost);
 }
 
-struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *entry)
+/* Returns NULL, or the entry that has the key already, for the caller to release. */
+static struct sfs_cached *list_if_absent(struct sfs_cached *entry)
 {
-    sfs_cache_lend(cache, entry);
-    pthread_mutex_lock(&entry->shard->lock);
+    SFS_LOCKED(&entry->shard->lock);
     struct sfs_cached *earlier = find_and_use(entry->shard, entry->key);
     if (!earlier) {
         HASH_ADD(hh, entry->shard->entries, key, sizeof entry->key, entry);
         entry->listed = SFS_HASH_ADDED(entry); /* if not, it still serves this caller */
     }
-    pthread_mutex_unlock(&entry->shard->lock);
+    return earlier;
+}
+
+struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *entry)
+{
+    sfs_cache_lend(cache, entry);
+    struct sfs_cached *earlier = list_if_absent(entry);
     if (!earlier)
         return entry;
     (void)let_go(entry);
     return earlier;
+}
+
+void sfs_cache_replace(struct sfs_cache *cache, struct sfs_cached *entry)
+{
+    sfs_cache_lend(cache, entry);
+    for (struct sfs_cached *earlier; (earlier = list_if_absent(entry));) {
+        sfs_cache_drop_entry(earlier);
+        sfs_cache_release(earlier);
+    }
 }
 
 void sfs_cache_retain(struct sfs_cached *entry)

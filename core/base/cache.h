@@ -40,6 +40,8 @@ void sfs_cache_trim(struct sfs_cache *cache);
  * destroys the new entry and returns the old one. */
 struct sfs_cached *sfs_cache_find(struct sfs_cache *cache, struct sfs_cache_key key);
 struct sfs_cached *sfs_cache_insert(struct sfs_cache *cache, struct sfs_cached *entry);
+/* Inserts the entry, which the caller still releases, and drops any other with its key. */
+void sfs_cache_replace(struct sfs_cache *cache, struct sfs_cached *entry);
 /* Charges an entry that needs no key, and that is destroyed when its last user lets go. */
 void sfs_cache_lend(struct sfs_cache *cache, struct sfs_cached *entry);
 void sfs_cache_retain(struct sfs_cached *entry);

@@ -18,12 +18,14 @@ void sfs_error_set(struct sfs_error *err, int code, const char *format, ...)
     va_end(arguments);
     err->code = code;
     err->is_final = false;
+    err->culprit = 0;
 }
 
 void sfs_error_from_errno(struct sfs_error *err, const char *format, ...)
 {
     err->code = errno ? errno : EIO;
     err->is_final = false;
+    err->culprit = 0;
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(err->message, sizeof err->message, format, arguments);

@@ -4,14 +4,16 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct sfs_error {
     int code;          /* a positive errno, for the kernel */
     char message[768]; /* what failed and where, for a person */
     bool is_final;     /* no other try will do better: a wrong secret, certificate or version */
+    uint64_t culprit;  /* the content id of the map that could not be read, or 0 */
 };
 
-/* This and sfs_error_from_errno clear `is_final`. */
+/* This and sfs_error_from_errno clear `is_final` and `culprit`. */
 void sfs_error_set(struct sfs_error *err, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

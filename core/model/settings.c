@@ -52,6 +52,7 @@ static const struct key keys[] = {
          "200"),
      0, INT32_MAX},
     {KEY(consolidate, "spark.shuffle.consolidateFiles", FLAG, "true or false", "false")},
+    {KEY(in_order, NULL, FLAG, "true or false; true if records come in partition order", NULL)},
     {KEY(compress, "spark.shuffle.compress", NAME, "lz4, zstd, none or a plug-in's name", "lz4")},
     {KEY(spill, "spark.shuffle.spill", FLAG, "true or false", "true")},
     {KEY(spill_compress, "spark.shuffle.spill.compress", FLAG, "true or false", "true")},
@@ -285,6 +286,13 @@ static void clear_bounds(struct sfs_settings *settings)
     settings->bound_count = 0;
 }
 
+/* Keys that the first release lacks are left out while they have no effect. */
+static bool is_as_if_unset(struct sfs_slice name, struct sfs_slice value)
+{
+    return (sfs_slice_is(name, "skip") && sfs_slice_is(value, "0")) ||
+           (sfs_slice_is(name, "in_order") && is_word(value, "false"));
+}
+
 int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,
                      struct sfs_error *err)
 {
@@ -304,7 +312,7 @@ int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struc
             continue;
         if (key->type != BYTE || value.length > 1)
             value = sfs_trim(value);
-        if (value.length == 0 || (sfs_slice_is(name, "skip") && sfs_slice_is(value, "0")))
+        if (value.length == 0 || is_as_if_unset(name, value))
             restore_default(settings, key);
         else if (store(settings, key, value))
             settings->given |= UINT64_C(1) << (key - keys);
@@ -367,6 +375,8 @@ static bool has_default(const struct sfs_settings *settings, const struct key *k
         return sfs_settings_delimited(settings);
     if (key->offset == offsetof(struct sfs_settings, escape))
         return settings->format == SFS_CSV;
+    if (key->offset == offsetof(struct sfs_settings, in_order))
+        return false;
     return key->help.fallback || key->type == FLAG || key->type == CHOICE;
 }
 
@@ -448,7 +458,7 @@ static bool may_repeat_titles(const struct sfs_settings *settings)
 bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struct sfs_buffer *out)
 {
     print_keys(settings, true, out);
-    if (settings->skip || settings->comment[0] || settings->null[0] ||
+    if (settings->skip || settings->comment[0] || settings->null[0] || settings->in_order ||
         orders_by_name_with_colon(settings))
         return false;
     if (settings->edition == SFS_FIRST_EDITION)

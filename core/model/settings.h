@@ -39,7 +39,7 @@ struct sfs_settings {
     bool null_as_text;    /* see sfs_settings_hash_null_as_text */
     bool bounds_sampled;  /* said in a request to create, and never printed */
     bool header, output_header, list_empty, map_side_combine;
-    bool consolidate, spill, spill_compress, sync;
+    bool in_order, consolidate, spill, spill_compress, sync;
     char key[SFS_FIELD_LIST_SIZE], order_by[SFS_FIELD_LIST_SIZE], combine[SFS_FIELD_LIST_SIZE];
     char partitioner[SFS_FIELD_LIST_SIZE], null[SFS_FIELD_LIST_SIZE], comment[SFS_FIELD_LIST_SIZE];
     char writer[SFS_PLUGIN_NAME_SIZE], compress[SFS_PLUGIN_NAME_SIZE];

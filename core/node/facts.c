@@ -161,6 +161,20 @@ static int add_page(struct sfs_shuffle *shuffle, struct sfs_roster *roster,
     return exchange.reply->page->more && roster->count > count;
 }
 
+static struct sfs_roster *list_maps(struct sfs_shuffle *shuffle, struct sfs_summary *summary,
+                                    const struct sfs_wait *caller, struct sfs_error *err)
+{
+    struct sfs_roster *roster = sfs_roster_new(summary->committed, err);
+    int more = roster ? 1 : 0;
+    for (struct sfs_wait wait = *caller; more > 0;
+         wait = sfs_runtime_wait(sfs_shuffle_runtime(shuffle), caller))
+        more = add_page(shuffle, roster, summary, &wait, err);
+    if (more == 0)
+        return roster;
+    sfs_roster_discard(roster);
+    return NULL;
+}
+
 struct sfs_roster *sfs_shuffle_roster(struct sfs_shuffle *shuffle, struct sfs_summary *summary,
                                       const struct sfs_wait *caller, struct sfs_error *err)
 {
@@ -169,20 +183,40 @@ struct sfs_roster *sfs_shuffle_roster(struct sfs_shuffle *shuffle, struct sfs_su
         runtime, key_of(shuffle, SFS_FACT_ROSTER, summary->maps_version, summary->stamp));
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_roster, cached);
-    struct sfs_roster *roster = sfs_roster_new(summary->committed, err);
+    struct sfs_roster *roster =
+        summary->committed > 0 ? list_maps(shuffle, summary, caller, err) : sfs_roster_new(0, err);
     if (!roster)
         return NULL;
-    int more = summary->committed > 0;
-    for (struct sfs_wait wait = *caller; more > 0; wait = sfs_runtime_wait(runtime, caller))
-        more = add_page(shuffle, roster, summary, &wait, err);
-    if (more < 0) {
-        sfs_roster_discard(roster);
-        return NULL;
-    }
     /* Only a complete shuffle's maps stay the same for long enough to be worth keeping. */
     struct sfs_cache_key key =
         key_of(shuffle, SFS_FACT_ROSTER, summary->maps_version, summary->stamp);
     if (!summary->complete || summary->stamp == 0)
         return sfs_roster_lend(roster, runtime->memory);
     return sfs_roster_share(roster, sfs_runtime_cache_for(runtime, roster->cached.cost), key);
+}
+
+struct sfs_roster *sfs_known_maps_recall(struct sfs_shuffle *shuffle, uint64_t *maps_version)
+{
+    if (!sfs_shuffle_is_leased(shuffle))
+        return NULL;
+    *maps_version = sfs_shuffle_summary(shuffle).maps_version;
+    struct sfs_cached *cached = sfs_runtime_recall(
+        sfs_shuffle_runtime(shuffle), key_of(shuffle, SFS_FACT_KNOWN_MAPS, *maps_version, 0));
+    return cached ? SFS_CONTAINER(cached, struct sfs_roster, cached) : NULL;
+}
+
+struct sfs_roster *sfs_known_maps_renew(struct sfs_shuffle *shuffle, uint64_t *maps_version,
+                                        const struct sfs_wait *caller, struct sfs_error *err)
+{
+    struct sfs_runtime *runtime = sfs_shuffle_runtime(shuffle);
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    struct sfs_roster *roster = list_maps(shuffle, &summary, caller, err);
+    if (!roster)
+        return NULL;
+    *maps_version = summary.maps_version;
+    struct sfs_cache_key key = key_of(shuffle, SFS_FACT_KNOWN_MAPS, summary.maps_version, 0);
+    sfs_cache_drop(runtime->facts, key); /* where a shorter list may lie */
+    roster->cached.key = key;
+    sfs_cache_replace(sfs_runtime_cache_for(runtime, roster->cached.cost), &roster->cached);
+    return roster;
 }

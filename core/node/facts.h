@@ -30,3 +30,10 @@ int sfs_map_ask(struct sfs_shuffle *shuffle, const char *name, bool settle,
  * replaces that, whose stamp is 0 if they changed while their pages came. */
 struct sfs_roster *sfs_shuffle_roster(struct sfs_shuffle *shuffle, struct sfs_summary *summary,
                                       const struct sfs_wait *caller, struct sfs_error *err);
+
+/* Maps that were there when they were last listed, whether or not more have come since. Each gives
+ * a roster for the caller to release, and sets its version. The first gives NULL unless a lease
+ * shows that they all still stand; the second lists them anew. */
+struct sfs_roster *sfs_known_maps_recall(struct sfs_shuffle *shuffle, uint64_t *maps_version);
+struct sfs_roster *sfs_known_maps_renew(struct sfs_shuffle *shuffle, uint64_t *maps_version,
+                                        const struct sfs_wait *caller, struct sfs_error *err);

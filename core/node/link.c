@@ -65,6 +65,11 @@ bool sfs_link_is_local(const struct sfs_link *link)
     return link->is_local;
 }
 
+uint64_t sfs_link_incarnation(const struct sfs_link *link)
+{
+    return link->incarnation;
+}
+
 struct sfs_identity sfs_link_identity(struct sfs_link *link)
 {
     SFS_LOCKED(&link->lock);

@@ -44,6 +44,8 @@ int sfs_link_ask(struct sfs_link *link, struct sfs_exchange *exchange,
                  const struct sfs_wait *caller, struct sfs_error *err);
 
 bool sfs_link_is_local(const struct sfs_link *link);
+/* Tells this start of the node from every other. */
+uint64_t sfs_link_incarnation(const struct sfs_link *link);
 struct sfs_identity sfs_link_identity(struct sfs_link *link);
 /* Writes that to the store if it has changed, by which the node knows a tracker that has lost
  * some of its history. Without `durably` it outlasts the process, but not a power cut. */

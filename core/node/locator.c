@@ -5,6 +5,12 @@
 
 enum { MOST_TRIES = 4 };
 
+static int blame(uint64_t content, struct sfs_error *err)
+{
+    err->culprit = content;
+    return -1;
+}
+
 int sfs_locate(struct sfs_shuffle *shuffle, const struct sfs_map *map, struct sfs_piece *piece,
                struct sfs_error *err)
 {
@@ -22,10 +28,11 @@ int sfs_locate(struct sfs_shuffle *shuffle, const struct sfs_map *map, struct sf
     char address[SFS_ADDRESS_SIZE];
     (void)sfs_membership_find(sfs_catalog_membership(sfs_shuffle_catalog(shuffle)), best->node,
                               address);
-    return SFS_FAIL(err, EIO, "map '%s' is lost: %s %s%s; write it again", map->name,
-                    best->health == SFS_DAMAGED ? "its files are damaged on"
-                                                : "nothing is heard from",
-                    best->node == self ? "this node" : "peer ", best->node == self ? "" : address);
+    sfs_error_set(err, EIO, "map '%s' is lost: %s %s%s; write it again", map->name,
+                  best->health == SFS_DAMAGED ? "its files are damaged on"
+                                              : "nothing is heard from",
+                  best->node == self ? "this node" : "peer ", best->node == self ? "" : address);
+    return blame(map->content, err);
 }
 
 /* The reconciler reports damage too, but `status` should name the map by the time that the read
@@ -68,8 +75,10 @@ static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_
             !(*tracker_answers =
                   *tracker_answers && sfs_map_ask(shuffle, name, false, &facts, &wait, &away) == 0))
             continue;
-        if (!facts.committed || facts.map.content != piece->map->content)
-            return SFS_FAIL(err, ESTALE, "map '%s' has been removed", name);
+        if (!facts.committed || facts.map.content != piece->map->content) {
+            sfs_error_set(err, ESTALE, "map '%s' has been removed", name);
+            return blame(piece->map->content, err);
+        }
         struct sfs_piece before = *piece;
         SFS_TRY(sfs_locate(shuffle, &facts.map, piece, err));
         moved |= piece->attempt != before.attempt || piece->node != before.node;

@@ -59,6 +59,7 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
     struct sfs_service_counts tracker =
         node->service ? sfs_service_count(node->service) : (struct sfs_service_counts){0};
     *status = (struct sfs_node_status){.id = runtime->self,
+                                       .incarnation = sfs_link_incarnation(node->link),
                                        .cluster = sfs_link_identity(node->link).cluster,
                                        .address = node->address,
                                        .store = node->options->store,

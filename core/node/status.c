@@ -38,16 +38,17 @@ static json_t *describe_peers(const struct sfs_node_status *status)
 int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
                                struct sfs_error *err)
 {
-    json_t *object = json_pack(
-        "{si so so sI sI sI sI sI sI so so sb sb so ss}", "pid", getpid(), "id",
-        id_text(status->id), "peers", describe_peers(status), "memory_budget",
-        (json_int_t)status->memory_budget, "memory_used", (json_int_t)status->memory_used,
-        "fetched_bytes", (json_int_t)status->fetched_bytes, "fetch_requests",
-        (json_int_t)status->fetch_requests, "served_bytes", (json_int_t)status->served_bytes,
-        "cache_bytes", (json_int_t)status->cache_bytes, "address",
-        status->address[0] ? sfs_json_text(status->address) : json_null(), "cluster",
-        id_text(status->cluster), "tracker", status->is_tracker, "tracker_answers",
-        status->tracker_answers, "store", sfs_json_text(status->store), "version", SFS_VERSION);
+    json_t *object =
+        json_pack("{si so so sI sI sI sI sI sI so so sb sb so ss so}", "pid", getpid(), "id",
+                  id_text(status->id), "peers", describe_peers(status), "memory_budget",
+                  (json_int_t)status->memory_budget, "memory_used", (json_int_t)status->memory_used,
+                  "fetched_bytes", (json_int_t)status->fetched_bytes, "fetch_requests",
+                  (json_int_t)status->fetch_requests, "served_bytes",
+                  (json_int_t)status->served_bytes, "cache_bytes", (json_int_t)status->cache_bytes,
+                  "address", status->address[0] ? sfs_json_text(status->address) : json_null(),
+                  "cluster", id_text(status->cluster), "tracker", status->is_tracker,
+                  "tracker_answers", status->tracker_answers, "store", sfs_json_text(status->store),
+                  "version", SFS_VERSION, "incarnation", id_text(status->incarnation));
     return sfs_json_dump(object, out, err);
 }
 

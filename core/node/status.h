@@ -4,7 +4,7 @@
 #include "node/membership.h"
 
 struct sfs_node_status {
-    uint64_t id, cluster;
+    uint64_t id, incarnation, cluster;
     const char *address, *store; /* the first is empty if it does not listen */
     bool is_tracker, tracker_answers;
     struct sfs_peer *members; /* this node among them */

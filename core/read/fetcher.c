@@ -46,10 +46,14 @@ static void note_failure(struct round *round, const struct sfs_error *err, bool 
     round->hopeless |= hopeless;
 }
 
-static void name_culprit(const struct sfs_block_request *request, struct sfs_error *err)
+static void name_culprit(const struct sfs_block_request *request, bool is_local,
+                         struct sfs_error *err)
 {
     bool is_known = request->culprit != SFS_UNKNOWN_PIECE;
     const struct sfs_roster_entry *map = request->pieces[is_known ? request->culprit : 0].map;
+    /* Where a peer does not say, any of the maps will do to point at that peer. */
+    if (!is_local || err->code == EIO || err->code == ESTALE)
+        err->culprit = map->content;
     for (size_t i = 0; !is_known && i < request->count; i++)
         if (request->pieces[i].map != map) {
             sfs_error_prefix(err, "one of several maps");
@@ -71,7 +75,7 @@ static void perform(struct round *round, struct sfs_block_request *request)
             request->pieces[i].done = true;
         return;
     }
-    name_culprit(request, &err);
+    name_culprit(request, is_local, &err);
     note_failure(round, &err, is_local || err.is_final || err.code == EINTR);
 }
 

@@ -35,45 +35,96 @@ static int add_segment(struct sfs_plan *plan, struct sfs_locator *locator, struc
     return 0;
 }
 
-static int add_block_of_each(struct sfs_plan *plan, struct sfs_locator *locator,
-                             const struct sfs_roster_entry *maps, size_t map_count,
-                             uint32_t partition, const struct sfs_wait *wait, struct sfs_error *err)
+/* Blocks whose holders are about to be asked for their lengths, all at once. */
+struct survey {
+    struct sfs_plan *plan;
+    struct sfs_locator *locator;
+    struct sfs_wait wait;
+    struct sfs_piece *blocks;
+    struct surveyed {
+        uint32_t map, partition;
+        uint64_t length;
+        uint64_t *total; /* to add the length to, or NULL */
+    } * results;         /* in the order of the file, which `blocks` does not keep */
+    size_t count, capacity;
+};
+
+static void free_survey(struct survey *survey)
 {
-    SFS_AUTO_FREE struct sfs_piece *blocks = sfs_calloc(map_count, sizeof *blocks, err);
-    SFS_AUTO_FREE uint64_t *lengths = sfs_calloc(map_count, sizeof *lengths, err);
-    if (!blocks || !lengths)
-        return -1;
-    size_t count = 0;
-    for (size_t i = 0; i < map_count; i++)
-        if (!maps[i].empty)
-            blocks[count++] = sfs_piece_of(&maps[i], partition);
+    free(survey->blocks);
+    free(survey->results);
+}
+
+static int start_survey(struct survey *survey, struct sfs_roster *roster, uint64_t block_count,
+                        struct sfs_error *err)
+{
+    start(survey->plan, roster);
+    survey->capacity = MIN(block_count, (uint64_t)MOST_PIECES_AT_ONCE);
+    survey->blocks = sfs_calloc(survey->capacity, sizeof *survey->blocks, err);
+    survey->results = sfs_calloc(survey->capacity, sizeof *survey->results, err);
+    return survey->blocks && survey->results ? 0 : -1;
+}
+
+static int add_surveyed(struct survey *survey, struct sfs_error *err)
+{
     struct sfs_fetcher fetcher;
-    sfs_fetcher_init(&fetcher, locator, NULL);
-    SFS_TRY(sfs_fetch(&fetcher, SFS_BLOCKS_MEASURE, blocks, count, NULL, wait, err));
+    sfs_fetcher_init(&fetcher, survey->locator, NULL);
+    size_t count = survey->count;
+    survey->count = 0;
+    SFS_TRY(
+        sfs_fetch(&fetcher, SFS_BLOCKS_MEASURE, survey->blocks, count, NULL, &survey->wait, err));
     for (size_t i = 0; i < count; i++)
-        lengths[blocks[i].map - maps] = blocks[i].length;
-    for (size_t i = 0; i < map_count; i++) {
-        struct sfs_piece block = sfs_piece_of(&maps[i], partition);
-        block.length = lengths[i];
-        SFS_TRY(add_segment(plan, locator, block, wait, err));
+        ((struct surveyed *)survey->blocks[i].out)->length = survey->blocks[i].length;
+    for (const struct surveyed *result = survey->results; result < survey->results + count;
+         result++) {
+        struct sfs_piece block =
+            sfs_piece_of(&survey->plan->roster->maps[result->map], result->partition);
+        block.length = result->length;
+        if (result->total)
+            *result->total += result->length;
+        SFS_TRY(add_segment(survey->plan, survey->locator, block, &survey->wait, err));
     }
+    if (survey->wait.patient)
+        survey->wait = sfs_wait_renewed(&survey->wait, survey->locator->context->timeout_ms);
     return 0;
+}
+
+static int survey_block(struct survey *survey, struct surveyed wanted, struct sfs_error *err)
+{
+    const struct sfs_roster_entry *map = &survey->plan->roster->maps[wanted.map];
+    if (map->empty)
+        return 0;
+    survey->results[survey->count] = wanted;
+    survey->blocks[survey->count] = sfs_piece_of(map, wanted.partition);
+    survey->blocks[survey->count].out = (char *)&survey->results[survey->count];
+    return ++survey->count == survey->capacity ? add_surveyed(survey, err) : 0;
 }
 
 int sfs_plan_partition(struct sfs_plan *plan, struct sfs_locator *locator,
                        struct sfs_roster *roster, uint32_t partition, const struct sfs_wait *wait,
                        struct sfs_error *err)
 {
-    start(plan, roster);
-    struct sfs_wait renewed = *wait;
-    for (size_t first = 0; first < roster->count; first += MOST_PIECES_AT_ONCE) {
-        SFS_TRY(add_block_of_each(plan, locator, roster->maps + first,
-                                  MIN(roster->count - first, (size_t)MOST_PIECES_AT_ONCE),
-                                  partition, &renewed, err));
-        if (wait->patient)
-            renewed = sfs_wait_renewed(wait, locator->context->timeout_ms);
-    }
-    return 0;
+    SFS_AUTO(free_survey) struct survey survey = {plan, locator, *wait};
+    SFS_TRY(start_survey(&survey, roster, roster->count, err));
+    for (uint32_t map = 0; map < roster->count; map++)
+        SFS_TRY(survey_block(&survey, (struct surveyed){map, partition}, err));
+    return add_surveyed(&survey, err);
+}
+
+int sfs_plan_ranges(struct sfs_plan *plan, struct sfs_locator *locator, struct sfs_roster *roster,
+                    const struct sfs_range *ranges, size_t count, uint64_t *lengths,
+                    const struct sfs_wait *wait, struct sfs_error *err)
+{
+    uint64_t block_count = 0;
+    for (size_t i = 0; i < count; i++)
+        block_count += ranges[i].end - ranges[i].first;
+    SFS_AUTO(free_survey) struct survey survey = {plan, locator, *wait};
+    SFS_TRY(start_survey(&survey, roster, block_count, err));
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t partition = ranges[i].first; partition < ranges[i].end; partition++)
+            SFS_TRY(survey_block(
+                &survey, (struct surveyed){ranges[i].map, partition, .total = lengths + i}, err));
+    return add_surveyed(&survey, err);
 }
 
 static void destroy_sizes(struct sfs_cached *cached)

@@ -29,6 +29,16 @@ int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_locator *locator, struct s
                     uint32_t first, uint32_t end, const struct sfs_wait *wait,
                     struct sfs_error *err);
 
+/* Blocks `first` up to but not including `end` of one of a roster's maps. */
+struct sfs_range {
+    uint32_t map, first, end;
+};
+
+/* The ranges one after another. Adds the length of each to `lengths`. */
+int sfs_plan_ranges(struct sfs_plan *plan, struct sfs_locator *locator, struct sfs_roster *roster,
+                    const struct sfs_range *ranges, size_t count, uint64_t *lengths,
+                    const struct sfs_wait *wait, struct sfs_error *err);
+
 /* The nearest offset at or before this one where a frame is likely to start. */
 uint64_t sfs_plan_frame_start(const struct sfs_plan *plan, uint64_t offset);
 

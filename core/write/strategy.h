@@ -36,6 +36,7 @@ struct sfs_strategy {
 
 extern const struct sfs_strategy sfs_strategy_sort;    /* sorts, and may combine */
 extern const struct sfs_strategy sfs_strategy_streams; /* a buffer for each partition */
+extern const struct sfs_strategy sfs_strategy_in_order;
 extern const struct sfs_strategy sfs_strategy_plugin;
 
 /* Whether buffers for all partitions fit in the claim's share of the budget. */

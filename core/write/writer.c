@@ -57,6 +57,12 @@ static const struct sfs_strategy *sort_or_bypass(const struct sfs_workbench *ben
                                                               : &sfs_strategy_sort;
 }
 
+static const struct sfs_strategy *as_they_come(const struct sfs_workbench *bench)
+{
+    (void)bench;
+    return &sfs_strategy_in_order;
+}
+
 static const struct sfs_strategy *delegate(const struct sfs_workbench *bench)
 {
     (void)bench;
@@ -68,6 +74,13 @@ static const struct kind *find_kind(const struct sfs_settings *settings, struct 
     static const struct kind built_in[] = {{"sort", joined_layout, sort_or_bypass},
                                            {"hash", hash_layout, streams_if_possible}};
     static const struct kind plugin = {"plug-in", joined_layout, delegate};
+    static const struct kind in_order = {"in order", joined_layout, as_they_come};
+    if (settings->in_order) {
+        if (settings->format == SFS_FRAMED && strcmp(settings->writer, "sort") == 0)
+            return &in_order;
+        sfs_error_set(err, EINVAL, "in_order=true needs format=framed and writer=sort");
+        return NULL;
+    }
     for (size_t i = 0; i < SFS_COUNT(built_in); i++)
         if (strcmp(built_in[i].name, settings->writer) == 0)
             return &built_in[i];

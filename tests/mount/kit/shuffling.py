@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import struct
 
 import pytest
 
@@ -58,3 +59,8 @@ def refusal(node, *flags):
 
 def config(job):
     return dict(line.split("=", 1) for line in (job / "config").read_text().splitlines())
+
+
+def framed(records):
+    """Pairs of a partition and bytes, in that format."""
+    return b"".join(struct.pack(">II", partition, len(data)) + data for partition, data in records)

@@ -107,6 +107,13 @@ CHANGES = [
 
 
 @needs_root
+def test_any_user_may_fetch_blocks(shared):
+    shared(ALICE, ALICES_WORK)
+    fetched = shared(BOB, "exec 3<> open/fetch; echo a/0 >&3; tail -c +9 <&3")
+    assert fetched.stdout == b"mine\n"
+
+
+@needs_root
 def test_one_user_cannot_change_or_remove_anothers_shuffle(shared):
     shared(ALICE, ALICES_WORK)
     shared(BOB, "mkdir own")
