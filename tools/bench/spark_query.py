@@ -1,75 +1,133 @@
-"""`spark_query.py PLAN` times jobs under several settings, and prints the times as JSON.
+"""`spark_query.py PLAN` measures jobs under several settings, and prints the figures as JSON.
 
-PLAN is JSON: `common` settings, `contenders` (name: settings), `jobs` (name: files) and `runs`.
-Every contender runs in the one JVM, so that none has warmer code than another. Like
-engine_query.py, this runs under the engines' own Python.
+PLAN is JSON: `contenders` (name: settings), `jobs` (name: [query, rows, maps]), `runs`, `warm_ups`,
+the process ids of the `daemons`, and a `home` for Spark's workers. Each contender has an
+application and a JVM of its own, and they take turns. Like engine_query.py, this runs under the
+engines' own Python.
 """
 
 import importlib
 import json
+import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
-from files import CORES, PARTITIONS
+from files import PARTITIONS
 
+pyspark = importlib.import_module("pyspark")
 sql = importlib.import_module("pyspark.sql")
 functions = importlib.import_module("pyspark.sql.functions")
 
+# About 50 bytes a row in Spark's LZ4.
+COLUMNS = [
+    "id",
+    "pmod(xxhash64(id), 1000000) AS k",
+    "int(id % 1000) AS quantity",
+    "id % 10007 * 0.25D AS price",
+    "date_add(DATE'2020-01-01', int(id % 1500)) AS day",
+    "id % 3 = 0 AS flag",
+    "hash(id) AS ticket",
+    "concat('user-', id % 50000) AS name",
+    "concat('region-', id % 400) AS region",
+]
+# The kernel keeps 15 bytes of a name. The plug-in's threads work for the tasks.
+TASK_THREADS = ("Executor task l", "shufflefs-")
 
-@contextmanager
-def application(settings: dict[str, str]) -> Iterator[Any]:
-    builder = sql.SparkSession.Builder().master(f"local[{CORES}]").config(map=settings)
-    with builder.config("spark.sql.shuffle.partitions", PARTITIONS).getOrCreate() as spark:
-        yield spark
+
+def start(settings: dict[str, str]) -> None:
+    sql.SparkSession.Builder().config(map=settings).getOrCreate()
 
 
-def query(spark: Any, job: str, files: list[str]) -> Any:
-    schema = "k STRING, v " + ("BIGINT" if job == "sum" else "STRING")
-    frame = spark.read.csv(files, schema=schema, sep="\t")
-    if job == "repartition":
+def session() -> Any:
+    return sql.SparkSession.getActiveSession()
+
+
+def stop() -> None:
+    session().stop()
+
+
+def frame_of(query: str, rows: int, maps: int) -> Any:
+    frame = session().range(0, rows, 1, maps).selectExpr(*COLUMNS)
+    if query == "repartition":
         return frame.repartition(PARTITIONS, "k")
-    if job == "sum":
-        return frame.groupBy("k").agg(functions.sum("v").alias("v"))
+    if query == "sum":
+        return frame.groupBy("k").sum("quantity", "ticket")
     return frame.orderBy("k")
 
 
-def drain(frame: Any) -> float:
-    start = time.perf_counter()
+def drain(frame: Any) -> None:
     frame.write.format("noop").mode("overwrite").save()
-    return time.perf_counter() - start
 
 
-def fingerprint(frame: Any) -> list[int]:
+def process_cpu(pid: int) -> float:
+    """As clock_getcpuclockid gives it."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def task_cpu(jvm: int) -> dict[str, float]:
+    seconds = {}
+    for thread in Path(f"/proc/{jvm}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if (thread / "comm").read_text().startswith(TASK_THREADS):
+                seconds[thread.name] = int((thread / "schedstat").read_text().split()[0]) / 1e9
+    return seconds
+
+
+def measure(job: tuple[str, int, int], daemons: list[int]) -> dict[str, float]:
+    """The figures for tasks and the JVM are of the driver's, which has the tasks in local mode."""
+    frame, jvm = frame_of(*job), session()._jvm.ProcessHandle.current().pid()
+    tasks, whole, others = task_cpu(jvm), process_cpu(jvm), sum(map(process_cpu, daemons))
+    began = time.perf_counter()
+    drain(frame)
+    return {
+        "wall": time.perf_counter() - began,
+        "tasks": sum(now - tasks.get(thread, 0) for thread, now in task_cpu(jvm).items()),
+        "jvm": process_cpu(jvm) - whole,
+        "daemons": sum(map(process_cpu, daemons)) - others,
+    }
+
+
+def fingerprint(job: tuple[str, int, int]) -> list[int]:
     """Observes the result, since an aggregate over it would let Spark drop the sort."""
-    seen = sql.Observation()
-    hashes = functions.sum(functions.hash("k", "v"))
+    frame, seen = frame_of(*job), sql.Observation()
+    hashes = functions.sum(functions.hash(*frame.columns))
     drain(frame.observe(seen, functions.count("*").alias("rows"), hashes.alias("hashes")))
     return [seen.get["rows"], seen.get["hashes"]]
 
 
+def use_home(home: Path) -> None:
+    """Workers write below SPARK_HOME, so it is not the installed one."""
+    installed = Path(str(pyspark.__file__)).parent
+    for name in ("bin", "jars", "python"):
+        (home / name).symlink_to(installed / name)
+    os.environ.update(SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13")
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1")
+    os.environ.update(SPARK_LOCAL_DIRS=str(home / "local"))
+
+
 def main() -> None:
     plan = json.loads(sys.argv[1])
-    jobs = plan["jobs"]
-    contenders = {name: plan["common"] | own for name, own in plan["contenders"].items()}
-    results: dict[str, dict[str, list[int]]] = {}
-    for name, settings in contenders.items():
-        with application(settings) as spark:
-            results[name] = {job: fingerprint(query(spark, job, jobs[job][:1])) for job in jobs}
-    # The JVM's first large job also grows its heap, which would count against whoever is first.
-    with application(next(iter(contenders.values()))) as spark:
-        drain(query(spark, "repartition", jobs["repartition"]))
-    seconds: dict[str, dict[str, list[float]]] = {job: {} for job in jobs}
-    for _ in range(plan["runs"]):
-        for job, files in jobs.items():
-            for name, settings in contenders.items():
-                with application(settings) as spark:
-                    # Each application generates its code anew.
-                    drain(query(spark, job, files[:1]))
-                    seconds[job].setdefault(name, []).append(drain(query(spark, job, files)))
-    print(json.dumps({"results": results, "seconds": seconds}))
+    use_home(Path(plan["home"]))
+    results: dict[str, dict[str, list[int]]] = {name: {} for name in plan["contenders"]}
+    figures: dict[str, dict[str, list[dict[str, float]]]] = {job: {} for job in plan["jobs"]}
+    with ExitStack() as stack:
+        drivers = {name: stack.enter_context(ProcessPoolExecutor(1)) for name in results}
+        for name, driver in drivers.items():
+            driver.submit(start, plan["contenders"][name]).result()
+            stack.callback(driver.submit, stop)
+        for title, job in plan["jobs"].items():
+            for name, driver in drivers.items():
+                results[name][title] = driver.submit(fingerprint, job).result()
+            for turn in range(-plan["warm_ups"], plan["runs"]):
+                for name, driver in drivers.items():
+                    run = driver.submit(measure, job, plan["daemons"]).result()
+                    if turn >= 0:
+                        figures[title].setdefault(name, []).append(run)
+    print(json.dumps({"results": results, "figures": figures}))
 
 
 if __name__ == "__main__":

@@ -30,5 +30,6 @@ WORKLOADS: dict[str, Callable[[Bench], Table]] = {
     "tenfold": tenfold.workload,
     "memory": memory.workload,
     "hot-key": hot_key.workload,
-    "spark": spark.workload,
+    "spark-cpu": spark.cpu,
+    "spark": spark.wall,
 }

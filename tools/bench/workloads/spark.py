@@ -1,69 +1,129 @@
-"""The three main jobs in Spark, through the plug-in and through Spark's own shuffle."""
+"""Spark through the plug-in and through its own shuffle: CPU in one JVM, and time on two nodes."""
 
 import json
 import statistics
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import inputs
 from context import Bench
+from files import CORES, PARTITIONS
 from measure import Sample
-from mount import nodes
-from process import LONG, BenchError, run
+from mount import Node, mounted
+from process import LONG, BenchError, free_port, run
 from report import Ratio, Table
 
 SPARK_QUERY = Path(__file__).parents[1] / "spark_query.py"
 US = "plug-in"
 STOCK = "stock Spark"
-MANAGER = "spark.shuffle.manager"
-DATA_IO = "spark.shuffle.sort.io.plugin.class"
+SORTING = "stock Spark, bypassMergeThreshold=0"
+WARM_UPS = 3
+
+Jobs = dict[str, tuple[str, int, int]]  # the query, rows and maps
+Runs = list[dict[str, float]]
 
 
-def _time(bench: Bench, python: Path, jar: Path, plan: dict[str, object]) -> dict[str, Sample]:
-    with nodes(bench, remote=False) as (node, _), bench.scratch() as local:
-        common = {
-            "spark.driver.extraClassPath": str(jar),
-            "spark.driver.memory": "4g",
+@contextmanager
+def _cluster(bench: Bench, workers: int) -> Iterator[list[Node]]:
+    """The tracker, which Spark does not use, and then the workers."""
+    tracker = f"127.0.0.1:{free_port()}"
+    addresses = [tracker, *["127.0.0.1:0"] * workers]
+    with ExitStack() as stack:
+        homes = [stack.enter_context(bench.scratch()) for _ in addresses]
+        yield [
+            stack.enter_context(mounted(bench, home, flags=("--listen", own, "--join", tracker)))
+            for home, own in zip(homes, addresses, strict=True)
+        ]
+
+
+def _measure(bench: Bench, master: str, workers: int, jobs: Jobs) -> dict[str, dict[str, Runs]]:
+    """Gives the runs by job and contender, or nothing if Spark or the jar is missing."""
+    jar = bench.build / "shufflefs-spark.jar"
+    if bench.engines is None or not jar.exists():
+        return {}
+    with _cluster(bench, workers) as nodes, bench.scratch() as home:
+        stock = {
+            "spark.master": master,
+            "spark.driver.memory": "2g",
+            "spark.executor.memory": "2g",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
-            "spark.local.dir": str(local),
-            "spark.shufflefs.mount": str(node.point),
+            "spark.sql.adaptive.enabled": "false",
+            "spark.sql.shuffle.partitions": str(PARTITIONS),
+            # The executors stand for two machines, so neither may open the other's files.
+            "spark.shuffle.readHostLocalDisk": "false",
         }
-        contenders = {US: {MANAGER: "shufflefs.Manager", DATA_IO: "shufflefs.DataIO"}}
-        if not bench.only_us:
-            # Spelled out, since the first application's settings stay as the JVM's defaults.
-            local_disk = "org.apache.spark.shuffle.sort.io.LocalDiskShuffleDataIO"
-            contenders[STOCK] = {MANAGER: "sort", DATA_IO: local_disk}
-        text = json.dumps({**plan, "common": common, "contenders": contenders})
-        answer = json.loads(run(python, SPARK_QUERY, text, limit=LONG * bench.runs))
+        ours = {
+            "spark.driver.extraClassPath": str(jar),
+            "spark.executor.extraClassPath": str(jar),
+            "spark.shuffle.manager": "shufflefs.Manager",
+            "spark.shuffle.sort.io.plugin.class": "shufflefs.DataIO",
+            "spark.shufflefs.mount": ",".join(str(node.point) for node in nodes[1:]),
+        }
+        peers = {STOCK: stock, SORTING: stock | {"spark.shuffle.sort.bypassMergeThreshold": "0"}}
+        plan = {
+            "contenders": {US: stock | ours, **({} if bench.only_us else peers)},
+            "jobs": {
+                name: (query, int(rows * bench.scale), maps)
+                for name, (query, rows, maps) in jobs.items()
+            },
+            "runs": bench.runs,
+            "warm_ups": WARM_UPS,
+            "daemons": [node.pid for node in nodes],
+            "home": str(home),
+        }
+        python = bench.engines / "bin" / "python"
+        answer = json.loads(run(python, SPARK_QUERY, json.dumps(plan), limit=LONG * bench.runs))
     if any(result != answer["results"][US] for result in answer["results"].values()):
         raise BenchError(f"the results differ: {answer['results']}")
-    return {
-        f"{job}, {name}": Sample(statistics.median(seconds))
-        for job, times in answer["seconds"].items()
-        for name, seconds in times.items()
-    }
+    return dict(answer["figures"])
 
 
-def workload(bench: Bench) -> Table:
-    jar = bench.build / "shufflefs-spark.jar"
-    if bench.engines is None or not any(bench.engines.glob("lib/python3*/site-packages/pyspark")):
-        return Table("spark", {"pyspark": None}, 0)
-    if not jar.exists():
-        return Table("spark", {jar.name: None}, 0)
+def _median(runs: Runs, *parts: str) -> float:
+    return statistics.median(sum(run[part] for part in parts) for run in runs)
+
+
+def _ratios(targets: dict[str, float]) -> list[Ratio]:
+    return [
+        Ratio(f"{job}, {US}", f"{job}, {peer}", target if peer == STOCK else None)
+        for job, target in targets.items()
+        for peer in (STOCK, SORTING)
+    ]
+
+
+def cpu(bench: Bench) -> Table:
     jobs = {
-        "repartition": inputs.wide(bench),
-        "sum": inputs.narrow(bench),
-        "sort": inputs.wide(bench),
+        "large blocks": ("repartition", 3_000_000, 4),
+        "small blocks": ("repartition", 600_000, 40),
     }
-    # A Spark job is several times as long as any other here, so it gets a third of the runs.
-    runs = max(1, bench.runs // 3)
-    files = {job: [str(path) for path in data.files] for job, data in jobs.items()}
-    samples = _time(bench, bench.engines / "bin" / "python", jar, {"jobs": files, "runs": runs})
+    rows: dict[str, Sample | None] = {}
+    for job, contenders in _measure(bench, f"local[{CORES}]", 1, jobs).items():
+        for name, runs in contenders.items():
+            seconds = _median(runs, "tasks", "daemons")
+            per_block = seconds / (jobs[job][2] * PARTITIONS) * 1e6
+            note = f"{per_block:.0f} µs a block; {_median(runs, 'jvm', 'daemons'):.2f} s with the"
+            note += f" whole JVM; {_median(runs, 'wall'):.2f} s of wall time"
+            rows[f"{job}, {name}"] = Sample(seconds, cpu=_median(runs, "daemons"), note=note)
     return Table(
-        f"spark: warm, into the noop sink, runs: {runs}",
-        {**samples},
-        {f"{job}, {name}": data.size for job, data in jobs.items() for name in (US, STOCK)},
-        [Ratio(f"{job}, {US}", f"{job}, {STOCK}", 1.1) for job in jobs],
+        "spark-cpu: the time is the CPU of tasks and daemons",
+        rows or {"Spark and the plug-in": None},
+        0,
+        _ratios({"large blocks": 0.95, "small blocks": 0.70}),
+    )
+
+
+def wall(bench: Bench) -> Table:
+    jobs = {query: (query, 6_000_000, 8) for query in ("repartition", "sum", "sort")}
+    rows: dict[str, Sample | None] = {
+        f"{job}, {name}": Sample(_median(runs, "wall"), cpu=_median(runs, "daemons"))
+        for job, contenders in _measure(bench, "local-cluster[2,1,2048]", 2, jobs).items()
+        for name, runs in contenders.items()
+    }
+    return Table(
+        "spark: two executors on two nodes",
+        rows or {"Spark and the plug-in": None},
+        0,
+        _ratios(dict.fromkeys(jobs, 0.90)),
     )
