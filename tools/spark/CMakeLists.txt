@@ -13,14 +13,14 @@ else()
   endif()
 endif()
 
-# The interfaces are internal to Spark and change between its minor releases.
+# A jar that is built against any of these releases runs on all of them.
 set(spark_core "")
 foreach(place IN LISTS places)
-  file(GLOB found "${place}/spark-core_2.13-4.1.*.jar")
+  file(GLOB found "${place}/spark-core_*-3.5.*.jar" "${place}/spark-core_*-4.[01].*.jar")
   list(APPEND spark_core ${found})
 endforeach()
 if(NOT spark_core)
-  message(STATUS "Skipping the Spark plug-in: no jars of Spark 4.1 (set SPARK_JARS)")
+  message(STATUS "Skipping the Spark plug-in: no jars of Spark 3.5, 4.0 or 4.1 (set SPARK_JARS)")
   return()
 endif()
 find_package(Java 17 QUIET COMPONENTS Development)

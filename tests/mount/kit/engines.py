@@ -9,7 +9,7 @@ import pytest
 from kit.harness import ENVIRONMENT, run
 
 
-def run_with_engines(driver, *words, cwd, steps=None):
+def run_with_engines(driver, *words, cwd, steps=None, variables=None, timeout=170):
     """Gives it the steps as JSON on standard input, and returns the JSON that it prints last."""
     prefix = os.environ.get("SHUFFLEFS_ENGINES")
     if not prefix:
@@ -21,7 +21,8 @@ def run_with_engines(driver, *words, cwd, steps=None):
         "LC_ALL": "C.UTF-8",
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_DIRS": str(cwd),
+        **(variables or {}),
     }
     script, request = Path(__file__).with_name(driver), json.dumps(steps, default=str).encode()
-    done = run(python, script, *words, input=request, env=environment, cwd=cwd, timeout=170)
+    done = run(python, script, *words, input=request, env=environment, cwd=cwd, timeout=timeout)
     return json.loads(done.stdout.splitlines()[-1])

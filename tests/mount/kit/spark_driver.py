@@ -8,9 +8,13 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from kit.harness import BUILD, eventually, run
 
 PLUGIN = BUILD / "shufflefs-spark.jar"
+OLDER_RELEASES = ["3.5", "4.0"]
+RELEASE = os.environ.get("SHUFFLEFS_SPARK", "4.1")
 # Short-lived JVMs on few cores.
 JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 SETTINGS = {
@@ -27,9 +31,28 @@ SETTINGS = {
 }
 
 
-def find_pyspark():
+def find_pyspark(release=RELEASE):
     engines = os.environ.get("SHUFFLEFS_ENGINES")
-    return engines and next(Path(engines).glob("lib/python3*/site-packages/pyspark"), None)
+    place = f"spark-{release}" if release in OLDER_RELEASES else "lib/python3*/site-packages"
+    return engines and next(Path(engines).glob(f"{place}/pyspark"), None)
+
+
+def plugin_marks(group):
+    """A module's tests stay in one process, since they share a driver."""
+    return [
+        pytest.mark.engines,
+        pytest.mark.timeout(600),
+        pytest.mark.xdist_group(group),
+        pytest.mark.skipif(not find_pyspark(), reason="SHUFFLEFS_ENGINES has no pyspark"),
+        pytest.mark.skipif(not PLUGIN.exists(), reason="the Spark plug-in was not built"),
+    ]
+
+
+needs_newest = pytest.mark.skipif(RELEASE in OLDER_RELEASES, reason="it is a test for Spark 4.1")
+
+
+def shuffles(node):
+    return [name for name in os.listdir(node.mount) if name != ".node"]
 
 
 def plugin_settings(*nodes):
@@ -43,22 +66,30 @@ def plugin_settings(*nodes):
 class Driver:
     """One JVM, which holds one Spark application at a time."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, release=RELEASE):
         self.folder = folder
+        self.release = release
+        self.settings_folder = folder / "conf"
+        self.settings_folder.mkdir()
         self.log = folder / "log"
         self.process = None
         self.settings = None
         self.tasks = []
         # Workers write below SPARK_HOME, so it is not the installed one.
         for name in ("bin", "jars"):
-            (folder / name).symlink_to(find_pyspark() / name)
-        source = Path(__file__).with_name("SparkDriver.java")
+            (folder / name).symlink_to(find_pyspark(release) / name)
+        sources = Path(__file__).parent.glob("*.java")
         classes = folder / "classes"
-        run("javac", "-proc:none", "-cp", folder / "jars/*", "-d", classes, source, timeout=180)
+        run("javac", "-proc:none", "-cp", folder / "jars/*", "-d", classes, *sources, timeout=180)
         run("jar", "--create", "--file", folder / "driver.jar", "-C", classes, ".")
 
     def _launch(self):
-        words = [self.folder / "bin/spark-submit", "--class", "SparkDriver", "--jars", PLUGIN]
+        words = [self.folder / "bin/spark-submit", "--class", "SparkDriver"]
+        if self.release == "3.5":
+            words += ["--driver-class-path", PLUGIN]
+            words += [f"--conf=spark.executor.extraClassPath={PLUGIN}"]
+        else:
+            words += ["--jars", PLUGIN]
         words += ["--driver-java-options", JVM_OPTIONS]
         words += [f"--conf={key}={value}" for key, value in SETTINGS.items()]
         environment = {
@@ -67,7 +98,7 @@ class Driver:
             "SPARK_LOCAL_DIRS": str(self.folder / "local"),
             "SPARK_LOCAL_IP": "127.0.0.1",
             "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
-            "SPARK_SCALA_VERSION": "2.13",
+            "SPARK_SCALA_VERSION": "2.12" if self.release == "3.5" else "2.13",
         }
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -117,9 +148,18 @@ class Driver:
     def await_executors(self, count, besides=()):
         def arrived():
             executors = set(self.ask("executors"))
-            return len(executors) == count and executors.isdisjoint(besides) and executors
+            return len(executors) == count and executors.isdisjoint(besides) and [executors]
 
-        return eventually(arrived, timeout=180)
+        return eventually(arrived, timeout=120)[0]
+
+    def map_stage(self, partitions, records, maps=6, gate=""):
+        """Each map has so many records. Returns what the reduce stage should give."""
+        expected = self.ask("expected", maps * records)
+        self.ask("map-stage", maps, partitions, records, gate)
+        return expected
+
+    def reduce_stage(self, gate=""):
+        return self.ask("reduce-stage", gate)
 
     def finished_maps(self):
         """The map tasks that succeeded during the last command."""

@@ -1,5 +1,6 @@
 package shufflefs;
 
+import java.io.IOException;
 import java.util.Map;
 import java.util.Optional;
 import org.apache.spark.SparkConf;
@@ -9,16 +10,21 @@ import org.apache.spark.shuffle.api.ShuffleDriverComponents;
 import org.apache.spark.shuffle.api.ShuffleExecutorComponents;
 import org.apache.spark.shuffle.api.ShuffleMapOutputWriter;
 import org.apache.spark.shuffle.api.SingleSpillShuffleMapOutputWriter;
+import org.apache.spark.shuffle.sort.io.LocalDiskShuffleDataIO;
 
-/** For spark.shuffle.sort.io.plugin.class: the maps' output and the driver's clean-up hooks. */
+/** For spark.shuffle.sort.io.plugin.class: Spark's writers' output, and the driver's hooks. */
 public final class DataIO implements ShuffleDataIO {
+  private final SparkConf conf;
+
   public DataIO(SparkConf conf) {
+    Release.check();
     Manager.require(conf, "spark.shuffle.manager", Manager.class);
+    this.conf = conf;
   }
 
   @Override
   public ShuffleExecutorComponents executor() {
-    return new OnExecutor();
+    return new OnExecutor(new LocalDiskShuffleDataIO(conf).executor());
   }
 
   @Override
@@ -26,21 +32,26 @@ public final class DataIO implements ShuffleDataIO {
     return new OnDriver();
   }
 
-  private static final class OnExecutor implements ShuffleExecutorComponents {
+  /** The maps of a shuffle that has fallen back go to Spark's own files. */
+  private record OnExecutor(ShuffleExecutorComponents sparks) implements ShuffleExecutorComponents {
     @Override
-    public void initializeExecutor(String appId, String executorId, Map<String, String> extra) {}
+    public void initializeExecutor(String appId, String executorId, Map<String, String> extra) {
+      sparks.initializeExecutor(appId, executorId, extra);
+    }
 
     @Override
-    public ShuffleMapOutputWriter createMapOutputWriter(int shuffleId, long mapId, int partitions) {
-      return new MapOutput(Manager.get().mapFile(mapId), partitions);
+    public ShuffleMapOutputWriter createMapOutputWriter(int shuffleId, long mapId, int partitions)
+        throws IOException {
+      MapOutput ours = Manager.get().outputOf(mapId);
+      return ours != null ? ours : sparks.createMapOutputWriter(shuffleId, mapId, partitions);
     }
 
     @Override
     public Optional<SingleSpillShuffleMapOutputWriter> createSingleFileMapOutputWriter(
-        int shuffleId, long mapId) {
-      return Optional.of(
-          (spill, lengths, checksums) ->
-              new MapOutput(Manager.get().mapFile(mapId), lengths.length).commit(spill, lengths));
+        int shuffleId, long mapId) throws IOException {
+      return Manager.get().outputOf(mapId) != null
+          ? Optional.empty()
+          : sparks.createSingleFileMapOutputWriter(shuffleId, mapId);
     }
   }
 
@@ -64,7 +75,10 @@ public final class DataIO implements ShuffleDataIO {
 
     @Override
     public void cleanupApplication() {
-      Manager.get().shuffles().close();
+      // There is none if the application is refused at its start.
+      if (SparkEnv.get().shuffleManager() instanceof Manager manager) {
+        manager.shuffles().close();
+      }
     }
   }
 }

@@ -3,169 +3,130 @@ package shufflefs;
 import java.io.FilterInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.nio.file.Path;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Collections;
+import java.util.Arrays;
 import java.util.List;
-import java.util.Queue;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ExecutionException;
-import java.util.concurrent.Executor;
-import java.util.concurrent.TimeUnit;
-import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
-import org.apache.spark.shuffle.FetchFailedException;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
 import org.apache.spark.util.TaskCompletionListener;
 
-/**
- * One task's blocks as decoded streams. The node's own come first; meanwhile other threads open
- * the next few remote ones, so that their round trips overlap.
- */
+/** One task's blocks as decoded streams, the node's own first. */
 final class Fetcher implements TaskCompletionListener {
-  private static final int AHEAD = 8;
+  // The daemon holds a request's list in its budget, so a task that has more sends several.
+  private static final int MOST_BLOCKS_AT_ONCE = 1 << 17;
 
-  private record Prefetch(Block block, CompletableFuture<BlockFile> file) {}
+  /** Whether blocks are read end to end, as one stream. */
+  final boolean joins;
 
-  private final Mount mount;
-  private final Path job;
-  private final Executor prefetchers;
+  private final Mounts mounts;
+  private final Shuffle shuffle;
   private final ShuffleReadMetricsReporter metrics;
-  private final Queue<Block> local = new ArrayDeque<>();
-  private final Queue<Block> remote = new ArrayDeque<>();
-  private final Queue<Prefetch> ahead = new ArrayDeque<>();
-  private BlockFile file;
+  private final List<Block> blocks = new ArrayList<>();
+  private final Stretch stretch = new Stretch();
+  private final Encoding.Decoder decoder;
+  private int asked; // of the blocks
+  private int opened;
+  private Answer answer;
+  private long[] lengths; // of the answer's blocks, which are the last that were asked for
   private InputStream stream;
-  private long unreportedWaitNs;
 
   Fetcher(
-      Mount mount,
-      String shuffle,
-      List<Block> blocks,
-      Executor prefetchers,
+      Mounts mounts,
+      Encoding encoding,
+      Shuffle shuffle,
+      List<List<Block>> blocksByNode,
+      boolean joins,
       TaskContext context,
       ShuffleReadMetricsReporter metrics) {
-    this.mount = mount;
-    this.job = mount.path().resolve(shuffle);
-    this.prefetchers = prefetchers;
+    this.mounts = mounts;
+    this.shuffle = shuffle;
+    this.joins = joins;
     this.metrics = metrics;
-    List<Block> others = new ArrayList<>();
-    blocks.forEach(block -> (block.isOn(mount) ? local : others).add(block));
-    // Otherwise every reducer would start at the same node.
-    Collections.shuffle(others);
-    remote.addAll(others);
+    decoder = encoding.decoder(stretch);
+    if (!blocksByNode.isEmpty()) {
+      Mount mount = mount();
+      for (List<Block> node : blocksByNode) {
+        blocks.addAll(node.get(0).isOn(mount) ? 0 : blocks.size(), node);
+      }
+      ask(mount);
+    }
     context.addTaskCompletionListener(this);
   }
 
   /** Closes the last stream and returns the next, or null. */
   InputStream next() {
-    closeCurrent();
-    while (ahead.size() < AHEAD && !remote.isEmpty()) {
-      Block block = remote.remove();
-      ahead.add(new Prefetch(block, CompletableFuture.supplyAsync(() -> open(block), prefetchers)));
+    closeStream();
+    if (opened == asked) {
+      closeAnswer();
+      if (asked == blocks.size()) {
+        return null;
+      }
+      ask(mount());
     }
-    if (local.isEmpty() && ahead.isEmpty()) {
-      return null;
+    if (lengths == null) {
+      lengths = answer.readLengths();
     }
-    Block block = local.isEmpty() ? ahead.element().block() : local.remove();
+    Block first = blocks.get(opened);
+    stretch.start(
+        answer, joins ? Arrays.stream(lengths).sum() : lengths[lengths.length - (asked - opened)]);
+    opened = joins ? asked : opened + 1;
     try {
-      long start = System.nanoTime();
-      file = block.isOn(mount) ? open(block) : takePrefetched();
-      noteWait(System.nanoTime() - start);
-      count(block);
-      stream = SparkEnv.get().serializerManager().wrapStream(block.first(), file);
-      return new Guarded(stream, block);
+      stream = decoder.open(first.first());
     } catch (Exception e) { // an IOException is undeclared here
-      throw e instanceof IOException failure ? fail(block, failure) : Undeclared.raise(e);
+      throw e instanceof IOException failure ? blame(failure) : Undeclared.raise(e);
     }
+    return new Guarded(stream);
   }
 
   @Override
   public void onTaskCompletion(TaskContext context) {
-    closeCurrent();
-    ahead.forEach(prefetch -> prefetch.file().thenAccept(BlockFile::close));
+    closeStream();
+    closeAnswer();
   }
 
-  private BlockFile open(Block block) {
+  private Mount mount() {
     try {
-      return new BlockFile(job.resolve(block.path()));
+      return mounts.recent();
     } catch (IOException e) {
       throw Undeclared.raise(e);
     }
   }
 
-  private BlockFile takePrefetched() throws InterruptedException {
-    try {
-      // It stays queued during the wait, so that it is closed if the task is killed.
-      BlockFile opened = ahead.element().file().get();
-      ahead.remove();
-      return opened;
-    } catch (ExecutionException e) {
-      throw Undeclared.raise(e.getCause());
+  private void ask(Mount mount) {
+    for (int count = 0; asked < blocks.size() && count < MOST_BLOCKS_AT_ONCE; ) {
+      count += blocks.get(asked++).count();
     }
+    answer = new Answer(mounts, mount, shuffle, blocks.subList(opened, asked), metrics);
   }
 
-  private void count(Block block) {
-    if (block.isOn(mount)) {
-      metrics.incLocalBlocksFetched(1);
-      metrics.incLocalBytesRead(file.size());
-    } else {
-      metrics.incRemoteBlocksFetched(1);
-      metrics.incRemoteBytesRead(file.size());
-    }
-  }
-
-  private void noteWait(long nanoseconds) {
-    unreportedWaitNs += nanoseconds;
-    long whole = TimeUnit.NANOSECONDS.toMillis(unreportedWaitNs);
-    metrics.incFetchWaitTime(whole);
-    unreportedWaitNs -= TimeUnit.MILLISECONDS.toNanos(whole);
-  }
-
-  private void closeCurrent() {
-    if (file == null) {
-      return;
-    }
-    noteWait(file.waitedNs());
+  private void closeStream() {
     try {
       if (stream != null) {
         stream.close();
       }
     } catch (IOException e) {
       // Only the codec's buffers are at stake.
-    } finally {
-      file.close();
-      file = null;
-      stream = null;
     }
+    stream = null;
   }
 
-  private RuntimeException fail(Block block, IOException cause) {
-    String message = "Cannot read " + job.resolve(block.path()) + ": " + cause.getMessage();
-    if (!block.isOn(mount) && !mount.isAlive()) {
-      // A fetch failure would make Spark rerun the maps of a node that is well.
-      return new IllegalStateException(message + "; this mount's daemon has died", cause);
+  private void closeAnswer() {
+    if (answer != null) {
+      answer.close();
     }
-    var id = block.first();
-    return Undeclared.raise(
-        new FetchFailedException(
-            block.location(),
-            id.shuffleId(),
-            id.mapId(),
-            block.mapIndex(),
-            id.reduceId(),
-            message,
-            cause));
+    answer = null;
+    lengths = null;
   }
 
-  /** Outside the codec, to catch its errors too. */
+  private RuntimeException blame(IOException cause) {
+    Block block = answer.currentBlock();
+    return block.blame("Cannot decode " + block.first() + ": " + cause.getMessage(), cause);
+  }
+
+  /** Turns the codec's errors into fetch failures. */
   private final class Guarded extends FilterInputStream {
-    private final Block block;
-
-    Guarded(InputStream in, Block block) {
+    Guarded(InputStream in) {
       super(in);
-      this.block = block;
     }
 
     @Override
@@ -173,7 +134,7 @@ final class Fetcher implements TaskCompletionListener {
       try {
         return in.read();
       } catch (IOException e) {
-        throw fail(block, e);
+        throw blame(e);
       }
     }
 
@@ -182,7 +143,7 @@ final class Fetcher implements TaskCompletionListener {
       try {
         return in.read(into, offset, length);
       } catch (IOException e) {
-        throw fail(block, e);
+        throw blame(e);
       }
     }
 
@@ -191,7 +152,7 @@ final class Fetcher implements TaskCompletionListener {
       try {
         return in.skip(count);
       } catch (IOException e) {
-        throw fail(block, e);
+        throw blame(e);
       }
     }
 
@@ -200,7 +161,7 @@ final class Fetcher implements TaskCompletionListener {
       try {
         return in.available();
       } catch (IOException e) {
-        throw fail(block, e);
+        throw blame(e);
       }
     }
 

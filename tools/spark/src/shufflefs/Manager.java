@@ -1,43 +1,60 @@
 package shufflefs;
 
 import java.io.IOException;
-import java.nio.file.Path;
+import java.io.UncheckedIOException;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ExecutorService;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.scheduler.MapStatus;
-import org.apache.spark.shuffle.BaseShuffleHandle;
 import org.apache.spark.shuffle.ShuffleHandle;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
 import org.apache.spark.shuffle.ShuffleReader;
 import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
 import org.apache.spark.shuffle.ShuffleWriter;
 import org.apache.spark.shuffle.sort.SortShuffleManager;
-import org.apache.spark.storage.BlockManagerId;
-import org.apache.spark.util.ThreadUtils;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import scala.Option;
 import scala.Product2;
 import scala.collection.Iterator;
 
-/** For spark.shuffle.manager. Keeps Spark's three writers, whose output {@link DataIO} takes. */
+/** For spark.shuffle.manager. It chooses each shuffle's writer and reader. */
 public final class Manager extends SortShuffleManager {
-  private final Mounts mounts;
-  private final Shuffles shuffles;
-  private final Map<Long, Path> mapFiles = new ConcurrentHashMap<>();
-  private final ExecutorService prefetchers = ThreadUtils.newDaemonCachedThreadPool("shufflefs");
+  private static final Logger LOG = LoggerFactory.getLogger(Manager.class);
 
-  public Manager(SparkConf conf, boolean isDriver) {
+  private final Mounts mounts;
+  private final boolean fallsBack;
+  private final Shuffles shuffles;
+  private final Map<Long, MapOutput> outputs = new ConcurrentHashMap<>();
+  private volatile Encoding encoding;
+
+  public Manager(SparkConf conf, boolean isDriver) throws IOException {
     super(conf);
+    Release.check();
     require(conf, "spark.shuffle.sort.io.plugin.class", DataIO.class);
     if (conf.getBoolean("spark.shuffle.useOldFetchProtocol", false)) {
       // It gives every attempt at a map the same id, and a committed map never changes.
       throw new IllegalArgumentException("shufflefs needs spark.shuffle.useOldFetchProtocol=false");
     }
-    mounts = new Mounts(conf);
+    fallsBack =
+        switch (conf.get("spark.shufflefs.fallback", "never")) {
+          case "never" -> false;
+          case "auto" -> true;
+          default ->
+              throw new IllegalArgumentException("spark.shufflefs.fallback must be never or auto");
+        };
+    mounts = new Mounts(conf, isDriver);
+    if (isDriver && !fallsBack) {
+      mounts.await();
+    }
+    if (isDriver && keepsIdleExecutors(conf)) {
+      LOG.warn(
+          "Idle executors will stay for the sake of maps that shufflefs holds without them; set"
+              + " spark.dynamicAllocation.shuffleTracking.enabled=false");
+    }
     shuffles = isDriver ? new Shuffles(conf, mounts) : null;
   }
 
@@ -56,44 +73,59 @@ public final class Manager extends SortShuffleManager {
     return shuffles;
   }
 
-  /** Where a map that this process is writing goes. */
-  Path mapFile(long mapId) {
-    return mapFiles.get(mapId);
+  /** Of a map that one of Spark's writers is making here; null if its shuffle has fallen back. */
+  MapOutput outputOf(long mapId) {
+    return outputs.get(mapId);
   }
 
   @Override
   public <K, V, C> ShuffleHandle registerShuffle(int id, ShuffleDependency<K, V, C> dependency) {
-    String name = shuffles.create(id, dependency.partitioner().numPartitions());
-    return new Handle<>(super.registerShuffle(id, dependency), dependency, name);
+    ShuffleHandle sparks = super.registerShuffle(id, dependency);
+    try {
+      return new Handle<>(sparks, dependency, create(id, dependency));
+    } catch (IOException e) {
+      if (!fallsBack) {
+        throw new UncheckedIOException("Cannot make shuffle " + id + ": " + e.getMessage(), e);
+      }
+      LOG.warn("Shuffle {} falls back to Spark's own shuffle: {}", id, e.getMessage());
+      return sparks;
+    }
   }
 
   @Override
+  @SuppressWarnings("unchecked")
   public <K, V> ShuffleWriter<K, V> getWriter(
       ShuffleHandle handle, long mapId, TaskContext context, ShuffleWriteMetricsReporter metrics) {
-    Handle<?, ?, ?> ours = (Handle<?, ?, ?>) handle;
-    Mount mount = mounts.await();
-    return new Writer<>(super.getWriter(ours.sparks, mapId, context, metrics), mount, ours, mapId);
+    if (!(handle instanceof Handle<?, ?, ?> ours)) {
+      return super.getWriter(handle, mapId, context, metrics);
+    }
+    if (!ours.dependency().mapSideCombine() && encoding().canJoin(ours.dependency().serializer())) {
+      return new MapWriter<>(mounts, encoding(), (Handle<K, V, ?>) ours, mapId, context, metrics);
+    }
+    return new Wrapped<>(
+        super.getWriter(ours.sparks, mapId, context, metrics),
+        mapId,
+        new MapOutput(mounts, ours, mapId, metrics));
   }
 
   @Override
   @SuppressWarnings("unchecked")
   public <K, C> ShuffleReader<K, C> getReader(
       ShuffleHandle handle,
-      int startMapIndex,
-      int endMapIndex,
-      int startPartition,
-      int endPartition,
+      int startMap,
+      int endMap,
+      int start,
+      int end,
       TaskContext context,
       ShuffleReadMetricsReporter metrics) {
+    if (!(handle instanceof Handle)) {
+      return super.getReader(handle, startMap, endMap, start, end, context, metrics);
+    }
     Handle<K, Object, C> ours = (Handle<K, Object, C>) handle;
-    boolean joined =
-        canUseBatchFetch(startPartition, endPartition, context)
-            && Block.canJoin(ours.dependency().serializer());
-    var blocks =
-        Block.list(
-            handle.shuffleId(), startMapIndex, endMapIndex, startPartition, endPartition, joined);
+    boolean joins = encoding().canJoin(ours.dependency().serializer());
+    var blocks = Block.byNode(handle.shuffleId(), startMap, endMap, start, end, joins);
     return () -> {
-      var fetcher = new Fetcher(mounts.await(), ours.name, blocks, prefetchers, context, metrics);
+      var fetcher = new Fetcher(mounts, encoding(), ours.shuffle, blocks, joins, context, metrics);
       return Records.read(ours.dependency(), fetcher, context, metrics);
     };
   }
@@ -103,45 +135,54 @@ public final class Manager extends SortShuffleManager {
     if (shuffles != null) {
       shuffles.close();
     }
-    prefetchers.shutdown();
     super.stop();
   }
 
-  /** Takes the shuffle's name from the driver to the tasks. */
-  private static final class Handle<K, V, C> extends BaseShuffleHandle<K, V, C> {
-    private static final long serialVersionUID = 1;
-
-    final ShuffleHandle sparks;
-    final String name;
-
-    Handle(ShuffleHandle sparks, ShuffleDependency<K, V, C> dependency, String name) {
-      super(sparks.shuffleId(), dependency);
-      this.sparks = sparks;
-      this.name = name;
-    }
+  private static boolean keepsIdleExecutors(SparkConf conf) {
+    return conf.getBoolean("spark.dynamicAllocation.enabled", false)
+        && conf.getBoolean("spark.dynamicAllocation.shuffleTracking.enabled", true)
+        && !conf.getBoolean("spark.shuffle.service.enabled", false);
   }
 
-  /** Spark's writer, reporting the node as its output's location. */
-  private final class Writer<K, V> extends ShuffleWriter<K, V> {
-    private final ShuffleWriter<K, V> sparks;
-    private final Mount mount;
-    private final Path job;
-    private final long mapId;
+  /** Spark 3.5 makes the manager before the environment that this needs. */
+  private Encoding encoding() {
+    if (encoding == null) {
+      encoding = new Encoding(SparkEnv.get());
+    }
+    return encoding;
+  }
 
-    Writer(ShuffleWriter<K, V> sparks, Mount mount, Handle<?, ?, ?> handle, long mapId) {
+  private Shuffle create(int id, ShuffleDependency<?, ?, ?> dependency) throws IOException {
+    if (!fallsBack) {
+      return mounts.repeatOverRestarts(mount -> shuffles.create(mount, id, dependency));
+    }
+    Mount mount = mounts.current();
+    if (!mount.trackerAnswers()) {
+      throw new IOException("the tracker of " + mount.path() + " does not answer");
+    }
+    return shuffles.create(mount, id, dependency);
+  }
+
+  /** Spark's writer, with its output in the mount. */
+  private final class Wrapped<K, V> extends ShuffleWriter<K, V> {
+    private final ShuffleWriter<K, V> sparks;
+    private final long mapId;
+    private final MapOutput output;
+
+    Wrapped(ShuffleWriter<K, V> sparks, long mapId, MapOutput output) {
       this.sparks = sparks;
-      this.mount = mount;
-      this.job = mount.path().resolve(handle.name);
       this.mapId = mapId;
+      this.output = output;
     }
 
     @Override
     public void write(Iterator<Product2<K, V>> records) throws IOException {
-      mapFiles.put(mapId, job.resolve("map/" + mapId));
+      outputs.put(mapId, output);
       try {
         sparks.write(records);
       } finally {
-        mapFiles.remove(mapId);
+        outputs.remove(mapId);
+        output.close();
       }
     }
 
@@ -149,10 +190,7 @@ public final class Manager extends SortShuffleManager {
     public Option<MapStatus> stop(boolean success) {
       Option<MapStatus> status = sparks.stop(success);
       if (status.isDefined()) {
-        // The host guides the placing of reducers. Nothing connects to the port.
-        String host = status.get().location().host();
-        BlockManagerId node = BlockManagerId.apply(mount.executorId(), host, 1, Option.empty());
-        status.get().updateLocation(node);
+        status.get().updateLocation(output.mount().location());
       }
       return status;
     }

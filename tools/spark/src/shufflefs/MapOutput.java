@@ -1,40 +1,31 @@
 package shufflefs;
 
-import java.io.EOFException;
-import java.io.File;
-import java.io.FileInputStream;
-import java.io.FileOutputStream;
 import java.io.IOException;
-import java.io.InputStream;
 import java.io.OutputStream;
-import java.nio.ByteBuffer;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.nio.file.StandardCopyOption;
+import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
 import org.apache.spark.shuffle.api.ShuffleMapOutputWriter;
 import org.apache.spark.shuffle.api.ShufflePartitionWriter;
 import org.apache.spark.shuffle.api.metadata.MapOutputCommitMessage;
 
-/** Streams one map into a draft as framed records (u32 partition, u32 length, bytes). */
+/** Where one of Spark's own writers puts its map. */
 final class MapOutput implements ShuffleMapOutputWriter {
-  private static final int BUFFER_SIZE = 256 << 10;
-  private static final int HEADER_SIZE = 8;
-  private static final int NONE = -1;
+  private final Mounts mounts;
+  private final Handle<?, ?, ?> handle;
+  private final long mapId;
+  private final ShuffleWriteMetricsReporter metrics;
+  private Draft draft;
 
-  private final Path map;
-  private final Path draft;
-  private final long[] lengths;
-  private final ByteBuffer buffer = ByteBuffer.allocate(BUFFER_SIZE);
-  private int header = NONE; // where the record that can still grow starts
-  // Opened late: Spark's bypass writer asks for its output before it computes anything.
-  private OutputStream out;
+  MapOutput(
+      Mounts mounts, Handle<?, ?, ?> handle, long mapId, ShuffleWriteMetricsReporter metrics) {
+    this.mounts = mounts;
+    this.handle = handle;
+    this.mapId = mapId;
+    this.metrics = metrics;
+  }
 
-  MapOutput(Path map, int partitions) {
-    // The kernel locks a folder during a rename, so each map commits in a view of map/ of its own.
-    String name = map.getFileName().toString();
-    this.map = map.getParent().resolveSibling("map@" + name).resolve(name);
-    draft = this.map.resolveSibling(name + ".tmp");
-    lengths = new long[partitions];
+  /** After the commit. */
+  Mount mount() {
+    return draft.mount();
   }
 
   @Override
@@ -42,74 +33,40 @@ final class MapOutput implements ShuffleMapOutputWriter {
     return new Partition(partition);
   }
 
+  /** Spark's writers time their writes, but not this. */
   @Override
   public MapOutputCommitMessage commitAllPartitions(long[] checksums) throws IOException {
-    writeBuffer();
-    out.close();
-    Files.move(draft, map, StandardCopyOption.ATOMIC_MOVE);
-    return MapOutputCommitMessage.of(lengths);
-  }
-
-  /** Copies and commits a file that has the whole map, in partition order. */
-  void commit(File spill, long[] spillLengths) throws IOException {
-    try (InputStream in = new FileInputStream(spill)) {
-      for (int partition = 0; partition < spillLengths.length; partition++) {
-        for (long left = spillLengths[partition]; left > 0; ) {
-          int count = (int) Math.min(left, makeRoom(partition));
-          if (in.readNBytes(buffer.array(), buffer.position(), count) < count) {
-            throw new EOFException(spill + " is shorter than its partitions");
-          }
-          advance(partition, count);
-          left -= count;
-        }
-      }
-      commitAllPartitions(new long[0]);
-    } catch (IOException | RuntimeException e) {
-      abort(e);
-      throw e;
+    long start = System.nanoTime();
+    try {
+      draft().commit();
+      return MapOutputCommitMessage.of(draft.lengths());
+    } finally {
+      metrics.incWriteTime(System.nanoTime() - start);
     }
   }
 
+  /** Not all of Spark's writers call it when they fail, so close() does the work. */
   @Override
-  public void abort(Throwable cause) {
-    try (OutputStream open = out) {
-      if (open != null) {
-        Files.deleteIfExists(draft);
-      }
-    } catch (IOException e) {
-      cause.addSuppressed(e);
+  public void abort(Throwable cause) {}
+
+  /** Discards the map, unless it has committed. */
+  void close() {
+    if (draft != null) {
+      draft.close();
     }
   }
 
-  /** Leaves the buffer at the end of a record of this partition; returns the space after it. */
-  private int makeRoom(int partition) throws IOException {
-    if (buffer.remaining() <= HEADER_SIZE) {
-      writeBuffer();
+  /** Started late: Spark's bypass writer asks for its output before it computes anything. */
+  private Draft draft() throws IOException {
+    if (draft == null) {
+      draft = new Draft(mounts, mounts.await(), handle.shuffle, mapId, handle.partitions());
     }
-    if (header == NONE || buffer.getInt(header) != partition) {
-      header = buffer.position();
-      buffer.putInt(partition).putInt(0);
-    }
-    return buffer.remaining();
-  }
-
-  private void advance(int partition, int count) {
-    buffer.position(buffer.position() + count);
-    buffer.putInt(header + Integer.BYTES, buffer.position() - header - HEADER_SIZE);
-    lengths[partition] += count;
-  }
-
-  private void writeBuffer() throws IOException {
-    if (out == null) {
-      out = new FileOutputStream(draft.toFile());
-    }
-    out.write(buffer.array(), 0, buffer.position());
-    buffer.clear();
-    header = NONE;
+    return draft;
   }
 
   private final class Partition extends OutputStream implements ShufflePartitionWriter {
     private final int partition;
+    private long length;
 
     Partition(int partition) {
       this.partition = partition;
@@ -122,24 +79,18 @@ final class MapOutput implements ShuffleMapOutputWriter {
 
     @Override
     public long getNumBytesWritten() {
-      return lengths[partition];
+      return length;
     }
 
     @Override
     public void write(int value) throws IOException {
-      makeRoom(partition);
-      buffer.put(buffer.position(), (byte) value);
-      advance(partition, 1);
+      write(new byte[] {(byte) value}, 0, 1);
     }
 
     @Override
-    public void write(byte[] bytes, int offset, int length) throws IOException {
-      for (int done = 0; done < length; ) {
-        int count = Math.min(length - done, makeRoom(partition));
-        buffer.put(buffer.position(), bytes, offset + done, count);
-        advance(partition, count);
-        done += count;
-      }
+    public void write(byte[] bytes, int offset, int count) throws IOException {
+      draft().write(partition, bytes, offset, count);
+      length += count;
     }
   }
 }

@@ -6,10 +6,13 @@ import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Path;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.storage.BlockManagerId;
+import scala.Option;
 
 /** A mount point and the daemon that served it when it was looked at. */
-record Mount(Path path, String nodeId, long pid) {
-  private static final ObjectMapper JSON = new ObjectMapper();
+record Mount(Path path, String nodeId, String incarnation, boolean trackerAnswers) {
+  static final ObjectMapper JSON = new ObjectMapper();
 
   static Mount at(Path path) throws IOException {
     try (InputStream in = new FileInputStream(path.resolve(".node").toFile())) {
@@ -17,16 +20,15 @@ record Mount(Path path, String nodeId, long pid) {
       if (!node.has("id")) {
         throw new IOException(path + " is not a shufflefs mount");
       }
-      return new Mount(path, node.get("id").asText(), node.path("pid").asLong());
-    }
-  }
-
-  /** False once the daemon has died, even if another has taken its place. */
-  boolean isAlive() {
-    try {
-      return equals(at(path));
-    } catch (IOException e) {
-      return false;
+      if (!node.has("incarnation")) {
+        throw new IOException(
+            path + " runs an older shufflefs than this jar; upgrade the daemons first");
+      }
+      return new Mount(
+          path,
+          node.get("id").asText(),
+          node.get("incarnation").asText(),
+          node.path("tracker_answers").asBoolean());
     }
   }
 
@@ -36,5 +38,11 @@ record Mount(Path path, String nodeId, long pid) {
    */
   String executorId() {
     return "shufflefs-" + nodeId;
+  }
+
+  /** The host guides the placing of reducers. Nothing connects to the port. */
+  BlockManagerId location() {
+    String host = SparkEnv.get().blockManager().blockManagerId().host();
+    return BlockManagerId.apply(executorId(), host, 1, Option.empty());
   }
 }

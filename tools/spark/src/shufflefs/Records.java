@@ -2,15 +2,14 @@ package shufflefs;
 
 import java.io.InputStream;
 import java.util.NoSuchElementException;
+import java.util.function.Function;
 import org.apache.spark.Aggregator;
 import org.apache.spark.InterruptibleIterator;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.TaskContext;
+import org.apache.spark.serializer.Serializer;
 import org.apache.spark.serializer.SerializerInstance;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
-import org.apache.spark.shuffle.checksum.RowBasedChecksum;
-import org.apache.spark.util.collection.ExternalSorter;
-import scala.Option;
 import scala.Product2;
 import scala.collection.AbstractIterator;
 import scala.collection.Iterator;
@@ -18,7 +17,7 @@ import scala.collection.Iterator;
 /** The records of a task's blocks. */
 final class Records extends AbstractIterator<Product2<Object, Object>> {
   private final Fetcher fetcher;
-  private final SerializerInstance serializer;
+  private final Function<InputStream, Iterator<? extends Product2<Object, Object>>> deserializer;
   private final TaskContext context;
   private final ShuffleReadMetricsReporter metrics;
   private Iterator<? extends Product2<Object, Object>> block;
@@ -26,11 +25,16 @@ final class Records extends AbstractIterator<Product2<Object, Object>> {
 
   private Records(
       Fetcher fetcher,
-      SerializerInstance serializer,
+      Serializer serializer,
       TaskContext context,
       ShuffleReadMetricsReporter metrics) {
     this.fetcher = fetcher;
-    this.serializer = serializer;
+    if (fetcher.joins && SqlRows.areWrittenBy(serializer)) {
+      deserializer = stream -> new SqlRows.Reader(serializer, stream);
+    } else {
+      SerializerInstance instance = serializer.newInstance();
+      deserializer = stream -> instance.deserializeStream(stream).asKeyValueIterator();
+    }
     this.context = context;
     this.metrics = metrics;
   }
@@ -41,7 +45,7 @@ final class Records extends AbstractIterator<Product2<Object, Object>> {
       Fetcher fetcher,
       TaskContext context,
       ShuffleReadMetricsReporter metrics) {
-    Records stored = new Records(fetcher, dependency.serializer().newInstance(), context, metrics);
+    Records stored = new Records(fetcher, dependency.serializer(), context, metrics);
     Iterator<?> records = new InterruptibleIterator<>(context, stored);
     if (dependency.aggregator().isEmpty() && dependency.keyOrdering().isEmpty()) {
       return cast(records);
@@ -54,15 +58,7 @@ final class Records extends AbstractIterator<Product2<Object, Object>> {
               : aggregator.combineValuesByKey(cast(records), context);
     }
     if (dependency.keyOrdering().isDefined()) {
-      ExternalSorter<K, C, C> sorter =
-          new ExternalSorter<>(
-              context,
-              Option.empty(),
-              Option.empty(),
-              dependency.keyOrdering(),
-              dependency.serializer(),
-              new RowBasedChecksum[0]);
-      records = sorter.insertAllAndUpdateMetrics(cast(records));
+      records = Release.sorter(context, dependency).insertAllAndUpdateMetrics(cast(records));
     }
     return new InterruptibleIterator<>(context, cast(records));
   }
@@ -80,7 +76,7 @@ final class Records extends AbstractIterator<Product2<Object, Object>> {
       }
       InputStream stream = fetcher.next();
       ended = stream == null;
-      block = ended ? null : serializer.deserializeStream(stream).asKeyValueIterator();
+      block = ended ? null : deserializer.apply(stream);
       if (ended) {
         context.taskMetrics().mergeShuffleReadMetrics();
       }

@@ -1,20 +1,21 @@
 package shufflefs;
 
 import java.io.IOException;
-import java.io.UncheckedIOException;
-import java.nio.file.DirectoryNotEmptyException;
+import java.lang.ref.WeakReference;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
-import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
 import java.time.Instant;
+import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.Stream;
+import org.apache.spark.MapOutputTrackerMaster;
+import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
+import org.apache.spark.SparkEnv;
 import org.apache.spark.util.ThreadUtils;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -22,7 +23,13 @@ import org.slf4j.LoggerFactory;
 /** The driver's side: makes the application's shuffles, holds off their ttl and removes them. */
 final class Shuffles {
   private static final Logger LOG = LoggerFactory.getLogger(Shuffles.class);
-  private static final int REMOVAL_PASSES = 5;
+
+  /** While the dependency lives, Spark may run its maps again, and they make the folder anew. */
+  private record Entry(Shuffle shuffle, WeakReference<ShuffleDependency<?, ?, ?>> dependency) {
+    boolean mayBeUsed() {
+      return !dependency.refersTo(null);
+    }
+  }
 
   private final SparkConf conf;
   private final Mounts mounts;
@@ -30,7 +37,7 @@ final class Shuffles {
   private final boolean sync;
   // Application ids repeat, between attempts and between cluster managers.
   private final String run = UUID.randomUUID().toString().substring(0, 8);
-  private final Map<Integer, String> names = new ConcurrentHashMap<>();
+  private final Map<Integer, Entry> entries = new ConcurrentHashMap<>();
   private final ScheduledExecutorService keeper;
 
   Shuffles(SparkConf conf, Mounts mounts) {
@@ -43,76 +50,94 @@ final class Shuffles {
     }
     long period = TimeUnit.SECONDS.toMillis(ttlSeconds) / 10;
     keeper = ThreadUtils.newDaemonSingleThreadScheduledExecutor("shufflefs-ttl");
-    keeper.scheduleWithFixedDelay(this::touchAll, period, period, TimeUnit.MILLISECONDS);
+    keeper.scheduleWithFixedDelay(this::keepAll, period, period, TimeUnit.MILLISECONDS);
   }
 
-  /** Returns the shuffle's name in the mount. */
-  String create(int shuffleId, int partitions) {
-    String name = conf.getAppId().replace('/', '_') + "-" + run + "-" + shuffleId;
-    Path job = mounts.await().path().resolve(name);
+  Shuffle create(Mount mount, int id, ShuffleDependency<?, ?, ?> dependency) throws IOException {
     // Spark has compressed the bytes already. It also allows a shuffle of no partitions.
-    String config =
-        "format=framed\ncompress=none\nspill_compress=false\ncommit=rename\n"
-            + ("partitions=" + Math.max(partitions, 1) + "\n")
-            + ("sync=" + sync + "\nttl=" + ttlSeconds + "\n");
-    try {
-      Files.createDirectory(job);
-      names.put(shuffleId, name);
-      Files.writeString(job.resolve("config"), config);
-    } catch (IOException e) {
-      remove(shuffleId);
-      throw new UncheckedIOException("Cannot make " + job + " of " + partitions + " partitions", e);
-    }
-    return name;
+    Shuffle shuffle =
+        new Shuffle(
+            conf.getAppId().replace('/', '_') + "-" + run + "-" + id,
+            "format=framed\nin_order=true\ncompress=none\ncommit=rename\n"
+                + ("partitions=" + Math.max(dependency.partitioner().numPartitions(), 1) + "\n")
+                + ("sync=" + sync + "\nttl=" + ttlSeconds + "\n"));
+    mounts.call(mount, () -> shuffle.create(mount));
+    entries.put(id, new Entry(shuffle, new WeakReference<>(dependency)));
+    return shuffle;
   }
 
-  void remove(int shuffleId) {
-    String name = names.remove(shuffleId);
-    if (name == null) {
+  void remove(int id) {
+    Entry entry = entries.get(id);
+    if (entry == null) {
       return;
     }
     try {
-      delete(mounts.current().path().resolve(name));
-    } catch (NoSuchFileException e) {
-      LOG.debug("Shuffle {} was gone already", name);
-    } catch (IOException | UncheckedIOException e) {
-      LOG.warn("Cannot remove shuffle {}, which stays until its ttl", name, e);
+      remove(mounts.current(), id, entry);
+    } catch (IOException e) {
+      LOG.warn("Cannot remove shuffle {} now: {}", entry.shuffle.name(), e.getMessage());
     }
   }
 
+  /** Gives up at the first failure, since each further one would take as long. */
   void close() {
-    keeper.shutdown();
-    names.keySet().forEach(this::remove);
-  }
-
-  private static void delete(Path job) throws IOException {
-    for (int pass = 1; ; pass++) {
-      try (Stream<Path> maps = Files.list(job.resolve("map"))) {
-        for (Path map : maps.toList()) {
-          Files.deleteIfExists(map);
-        }
+    keeper.shutdownNow();
+    List<Entry> left = List.copyOf(entries.values());
+    entries.clear();
+    if (left.isEmpty()) {
+      return;
+    }
+    try {
+      Mount mount = mounts.current();
+      for (Entry entry : left) {
+        mounts.call(mount, () -> entry.shuffle.remove(mount));
       }
-      try {
-        Files.delete(job);
-        return;
-      } catch (DirectoryNotEmptyException e) {
-        // A task that Spark has given up on may still commit.
-        if (pass == REMOVAL_PASSES) {
-          throw e;
-        }
-      }
+    } catch (IOException e) {
+      LOG.warn("Cannot remove the shuffles, which stay until their ttl: {}", e.getMessage());
     }
   }
 
-  private void touchAll() {
-    for (String name : names.values()) {
-      try {
-        Path job = mounts.current().path().resolve(name);
-        Files.setLastModifiedTime(job, FileTime.from(Instant.now()));
-      } catch (IOException e) {
-        if (names.containsValue(name)) {
-          LOG.warn("Cannot renew the ttl of shuffle {}: {}", name, e.toString());
+  private void remove(Mount mount, int id, Entry entry) throws IOException {
+    mounts.call(mount, () -> entry.shuffle.remove(mount));
+    if (entry.mayBeUsed()) {
+      forgetMaps(id);
+    } else {
+      entries.remove(id);
+    }
+  }
+
+  /** Or a reader's fetch failure would tell Spark, at the cost of a node's other maps. */
+  private static void forgetMaps(int id) {
+    var tracker = (MapOutputTrackerMaster) SparkEnv.get().mapOutputTracker();
+    try {
+      if (tracker.getNumAvailableOutputs(id) > 0) {
+        tracker.unregisterAllMapAndMergeOutput(id);
+      }
+    } catch (Exception e) {
+      LOG.debug("Spark has dropped shuffle {} meanwhile", id, e);
+    }
+  }
+
+  private void keepAll() {
+    try {
+      for (var each : entries.entrySet()) {
+        if (each.getValue().mayBeUsed()) {
+          renew(mounts.recent(), each.getKey(), each.getValue().shuffle);
+        } else {
+          remove(mounts.recent(), each.getKey(), each.getValue());
         }
+      }
+    } catch (IOException e) {
+      LOG.warn("Cannot renew the ttl of the shuffles: {}", e.toString());
+    }
+  }
+
+  private void renew(Mount mount, int id, Shuffle shuffle) throws IOException {
+    try {
+      mounts.call(
+          mount, () -> Files.setLastModifiedTime(shuffle.in(mount), FileTime.from(Instant.now())));
+    } catch (NoSuchFileException e) {
+      if (!mounts.hasEnded(mount, e)) {
+        forgetMaps(id);
       }
     }
   }
