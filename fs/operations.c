@@ -275,6 +275,8 @@ static void register_handle(struct sfs_filesystem *fs, struct sfs_handle *handle
     file->fh = (uintptr_t)handle;
     file->keep_cache = handle->kind->cached;
     file->direct_io = !handle->kind->cached;
+    file->noflush =
+        handle->kind->cached; /* such a file is only read, so its close needs no request */
     SFS_LOCKED(&fs->lock);
     DL_APPEND(fs->handles, handle);
 }

@@ -11,7 +11,8 @@
 #include <inttypes.h>
 
 enum {
-    RECEIVE_BUFFER = 256 << 10,
+    /* It is allocated for each request, and malloc would map fresh pages for one of 256 KiB. */
+    RECEIVE_BUFFER = 192 << 10,
     SHORTEST_ADDRESS_LIFE_MS = 100,
     LONGEST_ADDRESS_LIFE_MS = 10000
 };

@@ -12,7 +12,8 @@
 #include <stdio.h>
 
 #define BINARY_TYPE "application/octet-stream"
-#define SEND_BUFFER (256 * SFS_KIB)
+/* It is allocated for each reply, and malloc would map fresh pages for one of 256 KiB. */
+#define SEND_BUFFER (192 * SFS_KIB)
 #define SMALL_SEND_BUFFER (16 * SFS_KIB)
 #define MOST_BODY_BYTES (2 * SFS_LONGEST_TRACKER_BODY) /* of all requests together */
 enum { MOST_CONNECTIONS = 8192, MOST_EVENT_THREADS = 64, IDLE_SECONDS = 120 };
