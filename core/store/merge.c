@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "store/deletion.h"
+#include "store/holdings.h"
 #include "store/merge_queue.h"
 #include "store/merge_source.h"
 
@@ -12,7 +13,6 @@
 #define LEAST_BUFFERS (2 * SFS_MIB)
 #define MOST_BUFFERS (8 * SFS_MIB)
 #define LARGEST_BUFFER (256 * SFS_KIB)
-/* A map that is removed or damaged spoils one merge only, but a full disk tends to last. */
 enum { SHORT_PAUSE_MS = 500, LONG_PAUSE_MS = 30000 };
 
 struct merge {
@@ -211,6 +211,17 @@ static int run(struct merge *merge, struct sfs_error *err)
     return 0;
 }
 
+/* A map that is removed or damaged spoils one merge only, but a full or failing disk lasts. */
+static int64_t pause_after_failure(const struct merge *merge)
+{
+    for (size_t i = 0; i < merge->order.count; i++) {
+        struct sfs_holding holding;
+        if (!sfs_holding_find(merge->store, merge->order.attempts[i], &holding) || holding.damaged)
+            return SHORT_PAUSE_MS;
+    }
+    return LONG_PAUSE_MS;
+}
+
 int sfs_store_merge(struct sfs_store *store, const struct sfs_wait *wait, struct sfs_error *err)
 {
     SFS_AUTO_FREE struct merge *merge = sfs_calloc(1, sizeof *merge, err);
@@ -224,10 +235,6 @@ int sfs_store_merge(struct sfs_store *store, const struct sfs_wait *wait, struct
     for (size_t i = 0; i < merge->source_count; i++)
         sfs_merge_source_close(&merge->sources[i]);
     sfs_merged_head_free(&merge->head);
-    bool soon = result < 0 && (err->code == ESTALE || sfs_is_damage(err));
-    sfs_merge_order_end(store, &merge->order,
-                        result == 0 ? 0
-                        : soon      ? SHORT_PAUSE_MS
-                                    : LONG_PAUSE_MS);
+    sfs_merge_order_end(store, &merge->order, result == 0 ? 0 : pause_after_failure(merge));
     return result == 0 ? 1 : SFS_FAIL_WITHIN(err, "cannot merge small maps");
 }

@@ -6,10 +6,9 @@
 enum {
     /* Any so many maps fit one merged file. */
     FEWEST_THAT_FIT = 8,
-    /* Once no map has come for QUIET_MS, this fraction of the usual number will do. */
-    QUIET_DIVISOR = 8,
-    QUIET_MS = 2000,
-    LOOK_MS = 500,
+    SHORT_QUIET_MS = 200,
+    LONG_QUIET_MS = 2000,
+    LOOK_MS = 250,
     /* If a rewrite fails, the file is tried again after this long. */
     REWRITE_RETRY_MS = 600000,
 };
@@ -27,12 +26,18 @@ bool sfs_is_worth_merging(const struct sfs_side_file *side)
     return bytes <= MIN(blocks * SMALL_BLOCK, SFS_MOST_MERGED_BYTES / FEWEST_THAT_FIT);
 }
 
+/* The longer no map has come, the fewer will do, since readers may have begun. */
+static size_t enough_maps(size_t usual, int64_t quiet_ms)
+{
+    return MAX(usual / (quiet_ms >= LONG_QUIET_MS ? 8 : quiet_ms >= SHORT_QUIET_MS ? 2 : 1), 2);
+}
+
 static bool choose_maps(const struct sfs_store *store, struct sfs_shuffle_directory *directory,
                         int64_t now_ms, struct sfs_merge_order *order)
 {
     size_t usual = store->options.merge_maps;
-    bool is_quiet = now_ms - directory->last_mergeable_ms >= QUIET_MS;
-    if (usual == 0 || directory->mergeable < MAX(is_quiet ? usual / QUIET_DIVISOR : usual, 2))
+    if (usual == 0 ||
+        directory->mergeable < enough_maps(usual, now_ms - directory->last_mergeable_ms))
         return false;
     const struct sfs_output_table *table = &store->holdings->table;
     struct sfs_row_position at = sfs_output_table_seek(table, directory->least_mergeable);

@@ -373,6 +373,22 @@ TEST(a_damaged_map_neither_stops_a_merge_nor_spoils_it)
     close_store();
 }
 
+TEST(a_merge_that_cannot_write_leaves_the_maps_and_waits)
+{
+    open_store(2, 20);
+    write_maps(1, 3);
+    SUCCEEDS(symlink("/dev/full", FOLDER "/shuffle_42_3_1.merging"));
+    FAILS(merge(), ENOSPC);
+    assert_int_equal(count_entries(FOLDER), 3 * 3);
+    SUCCEEDS(check_maps(1, 3));
+    pass_time(10000);
+    assert_int_equal(merge(), 0);
+    pass_time(30000);
+    assert_int_equal(merge(), 1);
+    SUCCEEDS(check_maps(1, 3));
+    close_store();
+}
+
 TEST(a_torn_merged_file_gives_way_to_the_files_that_it_was_to_replace)
 {
     open_store(2, 20);
@@ -440,6 +456,7 @@ int main(void)
         IN_DIRECTORY(readers_never_notice_merges_and_rewrites),
         IN_DIRECTORY(damage_to_a_frame_is_one_maps_and_to_the_table_is_every_members),
         IN_DIRECTORY(a_damaged_map_neither_stops_a_merge_nor_spoils_it),
+        IN_DIRECTORY(a_merge_that_cannot_write_leaves_the_maps_and_waits),
         IN_DIRECTORY(a_torn_merged_file_gives_way_to_the_files_that_it_was_to_replace),
         IN_DIRECTORY(a_long_table_is_read_only_where_it_is_needed),
     };
