@@ -10,6 +10,8 @@ enum {
     METHOD_LZ4 = 0x20,
     LEVEL = 6, /* frames of up to 1 << (10 + LEVEL) bytes */
     ACCELERATION = 1,
+    SAMPLE = 512,
+    SHORT_LINE = 24,
 };
 static const char magic[8] = {'L', 'Z', '4', 'B', 'l', 'o', 'c', 'k'};
 
@@ -56,12 +58,35 @@ static size_t bound(size_t raw_length)
     return (size_t)LZ4_compressBound((int)raw_length) + 2 * (size_t)SFS_LZ4_HEADER_SIZE;
 }
 
+static bool has_short_lines(const char *raw, size_t raw_length)
+{
+    if (raw_length < 8 * (size_t)SAMPLE)
+        return false;
+    size_t lines = 0;
+    for (size_t i = 0; i < SAMPLE; i++)
+        lines += raw[i] == '\n';
+    return lines * SHORT_LINE > SAMPLE;
+}
+
+/* liblz4 finds matches by four bytes in a block this small, and by five in a stream. Short lines
+ * are full of matches of four bytes, which save one byte each. Passing over them takes a quarter
+ * off the time to compress and a third off the time to decode, for about 5% more bytes. */
+static int compress(const char *raw, size_t raw_length, char *payload)
+{
+    int length = (int)raw_length, room = LZ4_compressBound(length);
+    if (!has_short_lines(raw, raw_length))
+        return LZ4_compress_fast(raw, payload, length, room, ACCELERATION);
+    LZ4_stream_t stream;
+    return LZ4_initStream(&stream, sizeof stream)
+               ? LZ4_compress_fast_continue(&stream, raw, payload, length, room, ACCELERATION)
+               : 0;
+}
+
 /* Each frame is a whole stream with its end marker, so frames can be joined in any number. */
 static size_t encode(const char *raw, size_t raw_length, char *stored)
 {
     char *payload = stored + SFS_LZ4_HEADER_SIZE;
-    int packed = LZ4_compress_fast(raw, payload, (int)raw_length,
-                                   LZ4_compressBound((int)raw_length), ACCELERATION);
+    int packed = compress(raw, raw_length, payload);
     bool compressed = packed > 0 && (size_t)packed < raw_length;
     if (!compressed)
         memcpy(payload, raw, raw_length);

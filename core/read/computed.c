@@ -67,7 +67,6 @@ static int check_work(const struct work *work, struct sfs_error *err)
 static int sort_batch(void *context, struct sfs_batch *batch, struct sfs_error *err)
 {
     struct work *work = context;
-    memset(batch->partitions, 0, batch->count * sizeof *batch->partitions);
     return sfs_sorter_add(work->sorter, batch, err);
 }
 
@@ -116,7 +115,7 @@ static int start_work(struct work *work, struct sfs_error *err)
                                                                               : SFS_SORT_BY_KEY,
                                          .claim = &work->claim,
                                          .scratch_fd = work->result->file.dir_fd,
-                                         .one_partition = true};
+                                         .partitions = SFS_PARTITIONS_NONE};
     struct sfs_encoder_options encoding = {
         .codec = &sfs_codec_none, .claim = &work->claim, .sink = store_frames, .context = work};
     struct sfs_parser_options parsing = {.recipe = recipe,

@@ -20,7 +20,7 @@ struct sfs_batch {
     uint64_t hashes[SFS_BATCH_SIZE]; /* of the key, if `hashed` */
     struct sfs_slice keys[SFS_BATCH_SIZE];
     bool hashed;
-    const char *scanned_end; /* a field's source may be read up to here, beyond its own end */
+    const char *scanned_end;
 
     size_t columns;
     struct sfs_field *fields;       /* `columns` for each record, laid out as in sfs_recipe */
@@ -39,4 +39,14 @@ static inline void sfs_release_if_large(struct sfs_buffer *buffer)
 static inline struct sfs_field *sfs_batch_fields(const struct sfs_batch *batch, size_t record)
 {
     return batch->fields + record * batch->columns;
+}
+
+enum { SFS_READ_BEYOND = 16 };
+
+/* Of a field of a delimited record: whether SFS_READ_BEYOND bytes may be loaded from the start of
+ * its value, however short that is. */
+static inline bool sfs_may_read_beyond(const struct sfs_field *field, const char *scanned_end)
+{
+    return field->value.bytes == field->source.bytes &&
+           scanned_end - field->value.bytes >= SFS_READ_BEYOND;
 }

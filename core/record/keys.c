@@ -155,9 +155,15 @@ int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct
     return 0;
 }
 
-static int check_value(const struct sfs_recipe *recipe, size_t column, struct sfs_slice value,
-                       struct sfs_error *err)
+static int check_value(const struct sfs_recipe *recipe, const struct sfs_batch *batch,
+                       size_t record, size_t column, struct sfs_error *err)
 {
+    const struct sfs_field *field = sfs_batch_fields(batch, record) + column;
+    struct sfs_slice value = field->value;
+    uint64_t count;
+    if (sfs_settings_delimited(&recipe->settings) &&
+        sfs_may_read_beyond(field, batch->scanned_end) && sfs_parse_eight_digits(value, &count))
+        return 0;
     struct sfs_small small;
     struct sfs_number number;
     if (sfs_small_parse(value, &small))
@@ -179,8 +185,7 @@ int sfs_batch_check_numbers(const struct sfs_recipe *recipe, const struct sfs_ba
     }
     for (size_t record = 0; count > 0 && record < batch->count; record++)
         for (const size_t *column = columns; column < columns + count; column++)
-            if (check_value(recipe, *column, sfs_batch_fields(batch, record)[*column].value, err) <
-                0)
+            if (check_value(recipe, batch, record, *column, err) < 0)
                 return sfs_fail_in_field(recipe, *column, batch->lines[record], err);
     return 0;
 }

@@ -60,9 +60,9 @@ static inline bool sfs_parse_eight_digits(struct sfs_slice text, uint64_t *count
     uint64_t digits = (sfs_load_le64(text.bytes) ^ '0' * each_byte) << (64 - 8 * text.length);
     if ((digits | (digits + 6 * each_byte)) & 0xf0 * each_byte)
         return false;
-    uint64_t pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ffU;
-    uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000ffff0000ffffU;
-    *count = (uint32_t)(fours * 10000 + (fours >> 32));
+    uint64_t pairs = (digits * (10 << 8 | 1) >> 8) & 0x00ff00ff00ff00ffU;
+    uint64_t fours = (pairs * (100 << 16 | 1) >> 16) & 0x0000ffff0000ffffU;
+    *count = fours * (UINT64_C(10000) << 32 | 1) >> 32;
     return true;
 }
 

@@ -25,15 +25,14 @@ static struct sfs_slice join_key(const struct sfs_recipe *recipe, const struct s
 /* XXH3 has code of its own for 4 to 8 bytes and for 9 to 16, and keys often fall on both sides. So
  * that the choice is not mispredicted for each, they are first listed by the code that they take.
  */
-static __attribute__((flatten)) void hash_single_fields(struct sfs_batch *batch)
+static __attribute__((flatten)) void hash_keys(const struct sfs_slice *keys, size_t stride,
+                                               size_t count, uint64_t *hashes)
 {
     enum { SHORT, MEDIUM, OTHER, KINDS };
     uint16_t listed[KINDS][SFS_BATCH_SIZE];
     size_t shorts = 0, mediums = 0, others = 0;
-    const struct sfs_field *fields = batch->fields;
-    const size_t columns = batch->columns;
-    for (size_t i = 0, count = batch->count; i < count; i++) {
-        size_t length = fields[i * columns].value.length;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = keys[i * stride].length;
         listed[SHORT][shorts] = listed[MEDIUM][mediums] = listed[OTHER][others] = (uint16_t)i;
         shorts += length - 4 <= 8 - 4;
         mediums += length - 9 <= 16 - 9;
@@ -41,45 +40,52 @@ static __attribute__((flatten)) void hash_single_fields(struct sfs_batch *batch)
     }
     const size_t counts[KINDS] = {shorts, mediums, others};
     for (int kind = 0; kind < KINDS; kind++)
-        for (const uint16_t *i = listed[kind]; i < listed[kind] + counts[kind]; i++) {
-            struct sfs_slice key = fields[*i * columns].value;
-            batch->hashes[*i] = XXH3_64bits(key.bytes, key.length);
-        }
+        for (const uint16_t *i = listed[kind]; i < listed[kind] + counts[kind]; i++)
+            hashes[*i] = XXH3_64bits(keys[*i * stride].bytes, keys[*i * stride].length);
 }
 
-static void take_remainders(struct sfs_batch *batch, uint64_t divisor)
+static void take_remainders(const uint64_t *hashes, size_t count, uint64_t divisor, uint32_t *rests)
 {
 #ifdef __SIZEOF_INT128__
-    /* Multiplying by the inverse is much quicker than dividing, and gives a quotient at most 1 low.
-     */
+    /* Multiplying by the inverse is much quicker than dividing. The quotient is at most 1 low. */
     const uint64_t inverse = UINT64_MAX / divisor;
-    for (size_t i = 0, count = batch->count; i < count; i++) {
-        uint64_t hash = batch->hashes[i];
-        uint64_t rest = hash - (uint64_t)((unsigned __int128)hash * inverse >> 64) * divisor;
-        batch->partitions[i] = (uint32_t)MIN(rest, rest - divisor);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t rest =
+            hashes[i] - (uint64_t)((unsigned __int128)hashes[i] * inverse >> 64) * divisor;
+        rests[i] = (uint32_t)MIN(rest, rest - divisor);
     }
 #else
-    for (size_t i = 0; i < batch->count; i++)
-        batch->partitions[i] = (uint32_t)(batch->hashes[i] % divisor);
+    for (size_t i = 0; i < count; i++)
+        rests[i] = (uint32_t)(hashes[i] % divisor);
 #endif
+}
+
+static void assign_keys_by_hash(const struct sfs_recipe *recipe, const struct sfs_slice *keys,
+                                size_t count, uint32_t *partitions)
+{
+    uint64_t hashes[SFS_BATCH_SIZE];
+    hash_keys(keys, 1, count, hashes);
+    take_remainders(hashes, count, recipe->settings.partitions, partitions);
 }
 
 static int assign_by_hash(const struct sfs_recipe *recipe, struct sfs_batch *batch,
                           struct sfs_error *err)
 {
+    enum { SLICES_PER_FIELD = sizeof(struct sfs_field) / sizeof(struct sfs_slice) };
     if (recipe->settings.partitions == 1) {
         memset(batch->partitions, 0, batch->count * sizeof *batch->partitions);
         return 0;
     }
     if (recipe->key_count == 1)
-        hash_single_fields(batch);
+        hash_keys(&batch->fields->value, batch->columns * SLICES_PER_FIELD, batch->count,
+                  batch->hashes);
     else
         for (size_t i = 0; i < batch->count; i++) {
             struct sfs_slice key =
                 join_key(recipe, sfs_batch_fields(batch, i), &batch->encoded_keys);
             batch->hashes[i] = XXH3_64bits(key.bytes, key.length);
         }
-    take_remainders(batch, recipe->settings.partitions);
+    take_remainders(batch->hashes, batch->count, recipe->settings.partitions, batch->partitions);
     batch->hashed = true;
     return sfs_buffer_check(&batch->encoded_keys, err);
 }
@@ -263,7 +269,7 @@ const struct sfs_partitioner sfs_partitioner_of_plugin = {.assign = assign_by_pl
 const struct sfs_partitioner *sfs_partitioner_find(struct sfs_slice name)
 {
     static const struct sfs_partitioner built_in[] = {
-        {.name = "hash", .assign = assign_by_hash},
+        {.name = "hash", .assign = assign_by_hash, .assign_keys = assign_keys_by_hash},
         {.name = "spark", .assign = assign_as_spark},
         {.name = "range", .prepare = prepare_range, .assign = assign_by_range},
         {.name = "field", .takes_field = true, .assign = assign_by_field},

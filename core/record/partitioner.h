@@ -10,6 +10,9 @@ struct sfs_partitioner {
     int (*prepare)(struct sfs_recipe *recipe, struct sfs_error *err);
     /* Fills batch->partitions. */
     int (*assign)(const struct sfs_recipe *recipe, struct sfs_batch *batch, struct sfs_error *err);
+    /* The same for up to a batch of keys of one field, apart from their records. May be NULL. */
+    void (*assign_keys)(const struct sfs_recipe *recipe, const struct sfs_slice *keys, size_t count,
+                        uint32_t *partitions);
 };
 
 const struct sfs_partitioner *sfs_partitioner_find(struct sfs_slice name);

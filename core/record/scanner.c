@@ -183,7 +183,8 @@ static int trim_trailing_fields(struct sfs_scanner *scanner, struct sfs_error *e
     size_t needed = 0;
     for (size_t i = 0; i < batch->count; i++)
         needed += batch->records[i].length;
-    char *out = sfs_buffer_room(&batch->trimmed_records, needed);
+    /* A field that is the whole record will lie here, and not in the scanned bytes. */
+    char *out = sfs_buffer_room(&batch->trimmed_records, needed + SFS_READ_BEYOND);
     if (!out)
         return SFS_FAIL_MEMORY(err);
     for (struct sfs_slice *record = batch->records; record < batch->records + batch->count;

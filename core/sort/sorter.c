@@ -1,6 +1,7 @@
 #include "sort/sorter.h"
 
 #include "record/keys.h"
+#include "record/partitioner.h"
 #include "sort/adder/adder.h"
 #include "sort/folding.h"
 #include "sort/groups.h"
@@ -18,6 +19,7 @@ struct sfs_sorter {
     struct sfs_arena group_memory;
     size_t count, charged_count; /* of entries or groups */
     struct sfs_adder *adder;     /* beside the groups, if it suits the recipe */
+    bool adder_places_keys;
     struct sfs_runs runs;
     uint64_t spills;
     int64_t patience_ms;
@@ -32,8 +34,13 @@ static int start_combining(struct sfs_sorter *sorter, struct sfs_error *err)
         return -1;
     if (!sfs_adder_suits(options->recipe))
         return 0;
-    sorter->adder = sfs_adder_new(options->recipe, options->mode == SFS_SORT_RECOMBINING,
-                                  sorter->entries.partitions, &sorter->runs, err);
+    sorter->adder_places_keys =
+        options->partitions == SFS_PARTITIONS_WANTED && options->recipe->partitioner->assign_keys;
+    sorter->adder = sfs_adder_new(
+        &(struct sfs_adder_options){options->recipe, options->mode == SFS_SORT_RECOMBINING,
+                                    sorter->entries.partitions, sorter->adder_places_keys,
+                                    &sorter->runs},
+        err);
     return sorter->adder ? 0 : -1;
 }
 
@@ -46,7 +53,8 @@ struct sfs_sorter *sfs_sorter_new(const struct sfs_sorter_options *options, stru
     sorter->options = *options;
     sorter->patience_ms = PATIENCE_MS;
     sorter->entries.arena.claim = sorter->group_memory.claim = options->claim;
-    sorter->entries.partitions = options->one_partition ? 1 : (uint32_t)settings->partitions;
+    sorter->entries.partitions =
+        options->partitions == SFS_PARTITIONS_NONE ? 1 : (uint32_t)settings->partitions;
     sfs_runs_init(&sorter->runs,
                   &(struct sfs_runs_options){options->claim, options->scratch_fd,
                                              settings->spill_compress, settings->merge_fan_in});
@@ -171,12 +179,21 @@ static int add_to_groups(struct sfs_sorter *sorter, struct sfs_batch *batch, str
 
 int sfs_sorter_add(struct sfs_sorter *sorter, struct sfs_batch *batch, struct sfs_error *err)
 {
+    const struct sfs_recipe *recipe = sorter->options.recipe;
     sfs_claim_await_drains(sorter->options.claim, &sorter->patience_ms);
+    if (sorter->options.partitions == SFS_PARTITIONS_NONE || sorter->adder_places_keys)
+        memset(batch->partitions, 0, batch->count * sizeof *batch->partitions);
+    else if (sorter->options.partitions == SFS_PARTITIONS_WANTED)
+        SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
     if (!sorter->groups)
         return add_entries(sorter, batch, err);
     int room = sorter->adder ? sfs_adder_add(sorter->adder, batch, err) : 1;
     SFS_TRY(room == 0 ? spill(sorter, false, err) : room);
-    return batch->count > 0 ? add_to_groups(sorter, batch, err) : 0;
+    if (batch->count == 0)
+        return 0;
+    if (sorter->adder_places_keys)
+        SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
+    return add_to_groups(sorter, batch, err);
 }
 
 struct interleaving {

@@ -13,12 +13,18 @@ enum sfs_sort_mode {
     SFS_SORT_RECOMBINING, /* the same, of records that have been combined before */
 };
 
+enum sfs_sort_partitions {
+    SFS_PARTITIONS_GIVEN,  /* batches come with theirs set */
+    SFS_PARTITIONS_WANTED, /* the sorter asks the recipe's partitioner, as seldom as it can */
+    SFS_PARTITIONS_NONE,   /* all records are of partition 0 */
+};
+
 struct sfs_sorter_options {
     const struct sfs_recipe *recipe;
     enum sfs_sort_mode mode;
     struct sfs_claim *claim;
     int scratch_fd;
-    bool one_partition; /* every record is given as of partition 0 */
+    enum sfs_sort_partitions partitions;
 };
 
 struct sfs_sorter;
@@ -26,8 +32,7 @@ struct sfs_sorter;
 struct sfs_sorter *sfs_sorter_new(const struct sfs_sorter_options *options, struct sfs_error *err);
 void sfs_sorter_free(struct sfs_sorter *sorter);
 
-/* The batch's partitions must be set, and it is of no use afterwards. ENOMEM at the budget if
- * spill=false. */
+/* The batch is of no use afterwards. ENOMEM at the budget if spill=false. */
 int sfs_sorter_add(struct sfs_sorter *sorter, struct sfs_batch *batch, struct sfs_error *err);
 /* Gives up memory for another claim's sake, if spilling is allowed. */
 int sfs_sorter_shrink(struct sfs_sorter *sorter, struct sfs_error *err);

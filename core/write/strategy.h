@@ -24,7 +24,7 @@ struct sfs_strategy {
     /* The size of the strategy's own structure, which the writer allocates and zeroes. */
     size_t size;
     int (*start)(struct sfs_grouping *grouping, struct sfs_error *err);
-    /* The batch's partitions are set. */
+    /* The batch's partitions are set, unless maps combine. */
     int (*add)(struct sfs_grouping *grouping, struct sfs_batch *batch, struct sfs_error *err);
     /* Gives up what memory it can. May be NULL. */
     int (*shrink)(struct sfs_grouping *grouping, struct sfs_error *err);

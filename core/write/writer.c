@@ -105,7 +105,7 @@ static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *e
 {
     struct sfs_writer *writer = context;
     const struct sfs_recipe *recipe = writer->recipe;
-    if (recipe->settings.format != SFS_FRAMED)
+    if (recipe->settings.format != SFS_FRAMED && !sfs_recipe_combines_maps(recipe))
         SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
     if (sfs_recipe_computes(recipe) && !sfs_recipe_combines_maps(recipe))
         SFS_TRY(sfs_batch_check_numbers(recipe, batch, err));

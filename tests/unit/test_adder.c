@@ -15,7 +15,7 @@ struct adding {
     const char *settings;
     size_t memory;
     unsigned batches_between_shrinks; /* 0 for none */
-    bool damages_spills;
+    bool damages_spills, is_given_partitions;
 
     struct sfs_recipe *recipe;
     struct sfs_sorter *sorter;
@@ -26,7 +26,8 @@ struct adding {
 static int add(void *context, struct sfs_batch *batch, struct sfs_error *err)
 {
     struct adding *adding = context;
-    SFS_TRY(adding->recipe->partitioner->assign(adding->recipe, batch, err));
+    if (adding->is_given_partitions)
+        SFS_TRY(adding->recipe->partitioner->assign(adding->recipe, batch, err));
     SFS_TRY(sfs_sorter_add(adding->sorter, batch, err));
     if (++adding->batches != adding->batches_between_shrinks)
         return 0;
@@ -67,7 +68,9 @@ static int combine(struct adding *adding, struct sfs_slice map, struct sfs_buffe
     struct sfs_budget *budget = MADE(sfs_budget_new(adding->memory, &problem));
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, budget);
-    struct sfs_sorter_options options = {recipe, SFS_SORT_COMBINING, &claim, scratch_fd};
+    struct sfs_sorter_options options = {recipe, SFS_SORT_COMBINING, &claim, scratch_fd,
+                                         adding->is_given_partitions ? SFS_PARTITIONS_GIVEN
+                                                                     : SFS_PARTITIONS_WANTED};
     adding->sorter = MADE(sfs_sorter_new(&options, &problem));
 
     int result = parse_in_pieces(recipe, map, 10000, 10000, add, adding);
@@ -124,6 +127,34 @@ TEST(keys_that_repeat_often_or_hardly_add_up_alike)
         make_sums(&map, 40000, keys[i]);
         assert_adds_as_groups_do("partitioner=field:3\ncombine=sum:2", &map);
     }
+}
+
+TEST(keys_that_are_placed_late_go_where_their_records_would)
+{
+    static const unsigned keys[] = {30000, 1 << 30};
+    for (size_t i = 0; i < SFS_COUNT(keys); i++) {
+        SFS_AUTO_BUFFER struct sfs_buffer map = {0};
+        for (unsigned record = 0; record < 30000; record++)
+            sfs_buffer_printf(&map, "%x\t%s\n", skewed_below(keys[i]), record % 50 ? "1" : "1e1");
+        struct adding ways[] = {{"combine=sum:2", PLENTY, .is_given_partitions = true},
+                                {"combine=sum:2", PLENTY},
+                                {"combine=sum:2", SOME}};
+        SFS_AUTO_BUFFER struct sfs_buffer expected = {0};
+        SUCCEEDS(combine(&ways[0], sfs_buffer_slice(&map), &expected));
+        for (size_t way = 1; way < SFS_COUNT(ways); way++) {
+            SFS_AUTO_BUFFER struct sfs_buffer out = {0};
+            SUCCEEDS(combine(&ways[way], sfs_buffer_slice(&map), &out));
+            assert_bytes(sfs_buffer_slice(&out), sfs_buffer_slice(&expected));
+        }
+    }
+}
+
+TEST(a_table_of_several_segments_keeps_every_key)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer map = {0};
+    for (unsigned i = 0; i < 150000; i++)
+        sfs_buffer_printf(&map, PREFIX "%x\n", i / 2);
+    assert_adds_as_groups_do("partitions=1\ncombine=count", &map);
 }
 
 TEST(one_key_stays_apart_in_each_partition_with_several_totals)
@@ -193,6 +224,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_DIRECTORY(keys_that_repeat_often_or_hardly_add_up_alike),
+        IN_DIRECTORY(keys_that_are_placed_late_go_where_their_records_would),
+        IN_DIRECTORY(a_table_of_several_segments_keeps_every_key),
         IN_DIRECTORY(one_key_stays_apart_in_each_partition_with_several_totals),
         IN_DIRECTORY(keys_and_terms_that_fit_no_row_join_those_that_do),
         IN_DIRECTORY(a_key_is_spelled_as_in_its_first_record),

@@ -30,6 +30,19 @@ TEST(every_codec_restores_compressible_and_random_frames)
     }
 }
 
+TEST(lz4_compresses_and_restores_short_lines)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer raw = {0};
+    while (raw.length < SFS_FRAME_SIZE)
+        sfs_buffer_printf(&raw, "user%u\t1\n", (unsigned)random_below(100));
+    for (size_t length = SFS_FRAME_SIZE; length > 1000; length /= 2) {
+        size_t stored_length = sfs_codec_lz4.encode(raw.bytes, length, stored);
+        assert_in_range(stored_length, 1, length * 3 / 4);
+        SUCCEEDS(decode(&sfs_codec_lz4, stored_length, length));
+        assert_memory_equal(decoded, raw.bytes, length);
+    }
+}
+
 TEST(a_changed_cut_or_mismeasured_frame_is_an_io_error)
 {
     SFS_AUTO_BUFFER struct sfs_buffer raw = {0};
@@ -227,6 +240,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_codec_restores_compressible_and_random_frames),
+        cmocka_unit_test(lz4_compresses_and_restores_short_lines),
         cmocka_unit_test(a_changed_cut_or_mismeasured_frame_is_an_io_error),
         cmocka_unit_test(an_lz4_frame_is_a_whole_lz4_java_stream),
         cmocka_unit_test(the_digest_is_the_sum_that_the_store_format_gives),

@@ -5,12 +5,13 @@
  * A pile is spilled as a sorted run, and a table as a dump. */
 #include "sort/adder/adder.h"
 
+#include "record/partitioner.h"
 #include "sort/adder/census.h"
 #include "sort/adder/dumps.h"
 #include "sort/bins.h"
 #include "sort/radix.h"
 
-enum { FIRST_CENSUS = 1024, LOOK_AHEAD = 12 };
+enum { FIRST_CENSUS = 1024, LOOK_AHEAD = 12, PRINTED_AT_ONCE = 32, TEXT_AT_ONCE = 1024 };
 /* Rows come back from dumps in the order of their hashes, and would crowd a table with that seed.
  */
 #define FIRST_SEED UINT64_C(0x243f6a8885a308d3)
@@ -23,8 +24,8 @@ struct cursor {
 };
 
 struct sfs_adder {
+    struct sfs_adder_options options;
     struct sfs_row_maker maker;
-    struct sfs_runs *runs;
     struct sfs_bins pile;
     size_t piled, next_census;
     struct sfs_census census;   /* of the pile */
@@ -32,7 +33,6 @@ struct sfs_adder {
     size_t tabled;              /* rows added since the table was empty */
     struct sfs_dumps dumps;
     struct cursor cursor;
-    struct sfs_buffer record;
 };
 
 bool sfs_adder_suits(const struct sfs_recipe *recipe)
@@ -40,17 +40,17 @@ bool sfs_adder_suits(const struct sfs_recipe *recipe)
     return sfs_rows_suit(recipe);
 }
 
-struct sfs_adder *sfs_adder_new(const struct sfs_recipe *recipe, bool combined, uint32_t partitions,
-                                struct sfs_runs *runs, struct sfs_error *err)
+struct sfs_adder *sfs_adder_new(const struct sfs_adder_options *options, struct sfs_error *err)
 {
     struct sfs_adder *adder = sfs_calloc(1, sizeof *adder, err);
     if (!adder)
         return NULL;
-    sfs_row_maker_init(&adder->maker, recipe, combined);
-    adder->runs = runs;
-    adder->pile = (struct sfs_bins){.arena.claim = runs->options.claim, .partitions = partitions};
-    adder->table = (struct sfs_row_table){runs->options.claim, adder->maker.words, FIRST_SEED};
-    adder->dumps.file = SFS_SCRATCH(runs->options.scratch_fd);
+    struct sfs_claim *claim = options->runs->options.claim;
+    adder->options = *options;
+    sfs_row_maker_init(&adder->maker, options->recipe, options->combined);
+    adder->pile = (struct sfs_bins){.arena.claim = claim, .partitions = options->partitions};
+    adder->table = (struct sfs_row_table){claim, adder->maker.words, FIRST_SEED};
+    adder->dumps.file = SFS_SCRATCH(options->runs->options.scratch_fd);
     return adder;
 }
 
@@ -71,7 +71,6 @@ void sfs_adder_free(struct sfs_adder *adder)
     clear_pile(adder);
     sfs_row_table_free(&adder->table);
     sfs_dumps_clear(&adder->dumps);
-    sfs_buffer_free(&adder->record);
     free(adder);
 }
 
@@ -87,35 +86,65 @@ static bool table_pays(size_t rows, size_t keys)
     return rows >= keys + keys / 4;
 }
 
+static void find_partitions(const struct sfs_adder *adder, const uint64_t *rows, size_t count,
+                            uint32_t *partitions)
+{
+    const struct sfs_recipe *recipe = adder->options.recipe;
+    struct sfs_slice keys[SFS_BATCH_SIZE];
+    for (size_t i = 0; i < count; i++, rows += adder->maker.words) {
+        keys[i] = sfs_row_key(rows);
+        partitions[i] = sfs_row_partition(rows);
+    }
+    if (adder->options.places_keys)
+        recipe->partitioner->assign_keys(recipe, keys, count, partitions);
+}
+
 SFS_ROWS_INLINE int pile_rows(struct sfs_adder *adder, const uint64_t *rows, size_t count,
                               struct sfs_error *err, size_t words)
 {
     SFS_TRY(sfs_bins_open(&adder->pile, err));
-    for (const uint64_t *row = rows; row < rows + count * words; row += words) {
-        void *room = sfs_bins_add(&adder->pile, sfs_row_partition(row), words * sizeof *row, err);
-        if (!room)
+    uint32_t partitions[SFS_BATCH_SIZE];
+    find_partitions(adder, rows, count, partitions);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t *piled = sfs_bins_add(&adder->pile, partitions[i], words * sizeof *rows, err);
+        if (!piled)
             return -1;
-        memcpy(room, row, words * sizeof *row);
+        memcpy(piled, rows + i * words, words * sizeof *rows);
+        piled[SFS_ROW_PARTITION] = partitions[i] | SFS_ROW_IN_USE;
     }
     adder->piled += count;
     return 0;
+}
+
+/* Returns whether the table has room for more. */
+static int add_page_to_table(struct sfs_adder *adder, const struct sfs_page *page,
+                             struct sfs_error *err)
+{
+    struct sfs_row_table *table = &adder->table;
+    const size_t row_size = table->words * sizeof(uint64_t);
+    uint64_t rows[SFS_BATCH_SIZE * SFS_ROW_MOST_WORDS];
+    int room = 1;
+    for (const char *at = page->bytes; at < page->end && room > 0;) {
+        size_t count = MIN((size_t)(page->end - at) / row_size, SFS_BATCH_SIZE);
+        memcpy(rows, at, count * row_size);
+        at += count * row_size;
+        for (size_t i = 0; adder->options.places_keys && i < count; i++)
+            rows[i * table->words + SFS_ROW_PARTITION] = SFS_ROW_IN_USE;
+        sfs_row_table_add(table, rows, count);
+        room = sfs_row_table_reserve(table, table->count + SFS_BATCH_SIZE, err);
+    }
+    return room;
 }
 
 /* Stays with the pile if the budget has no room for both. */
 static int move_pile_to_table(struct sfs_adder *adder, size_t keys, struct sfs_error *err)
 {
     struct sfs_row_table *table = &adder->table;
-    const size_t row_size = table->words * sizeof(uint64_t);
     int room = sfs_row_table_reserve(table, keys, err);
     for (size_t bin = 0; room > 0 && bin < adder->pile.count; bin++)
         for (const struct sfs_page *page = sfs_bin_pages(&adder->pile.each[bin]); page && room > 0;
              page = page->next)
-            for (const char *at = page->bytes; at < page->end && room > 0;) {
-                size_t count = MIN((size_t)(page->end - at) / row_size, SFS_BATCH_SIZE);
-                sfs_row_table_add(table, (const void *)at, count);
-                at += count * row_size;
-                room = sfs_row_table_reserve(table, table->count + SFS_BATCH_SIZE, err);
-            }
+            room = add_page_to_table(adder, page, err);
     if (room > 0) {
         adder->tabled = adder->piled;
         clear_pile(adder);
@@ -146,7 +175,7 @@ static int add_to_pile(struct sfs_adder *adder, const uint64_t *rows, size_t cou
 static int add_rows(struct sfs_adder *adder, const uint64_t *rows, size_t count,
                     struct sfs_error *err)
 {
-    if (!adder->table.slots)
+    if (!adder->table.segments)
         return add_to_pile(adder, rows, count, err);
     sfs_row_table_add(&adder->table, rows, count);
     adder->tabled += count;
@@ -196,7 +225,7 @@ static void list_next_bin(struct sfs_adder *adder)
 static __attribute__((noinline)) int sort_more(struct sfs_adder *adder, struct sfs_error *err)
 {
     struct cursor *cursor = &adder->cursor;
-    if (adder->table.slots)
+    if (adder->table.segments)
         SFS_TRY(move_table_to_pile(adder, err));
     if (adder->piled == 0)
         return 0;
@@ -217,8 +246,8 @@ static __attribute__((noinline)) int sort_more(struct sfs_adder *adder, struct s
     return 1;
 }
 
-int sfs_adder_emit_one(struct sfs_adder *adder, sfs_entry_fn *emit, void *context,
-                       struct sfs_error *err)
+/* Takes the next key's rows, and returns the first with the others added to it. */
+static const uint64_t *take_key(struct sfs_adder *adder)
 {
     struct cursor *cursor = &adder->cursor;
     const struct sfs_item *item = cursor->items + cursor->next,
@@ -230,9 +259,34 @@ int sfs_adder_emit_one(struct sfs_adder *adder, sfs_entry_fn *emit, void *contex
         for (size_t word = SFS_ROW_TOTALS; word < adder->maker.words; word++)
             row[word] += ((const uint64_t *)item->thing)[word];
     cursor->next = (size_t)(item - cursor->items);
-    SFS_TRY(sfs_row_print(&adder->maker, row, &adder->record, err));
-    return emit(context, sfs_row_partition(row), sfs_row_key(row), sfs_buffer_slice(&adder->record),
-                err);
+    return row;
+}
+
+/* Emits up to `most` of the sorted keys. All are printed first, since copying bytes straight after
+ * writing them piecemeal stalls the processor. */
+static int emit_some(struct sfs_adder *adder, size_t most, sfs_entry_fn *emit, void *context,
+                     struct sfs_error *err)
+{
+    const uint64_t *rows[PRINTED_AT_ONCE];
+    char text[TEXT_AT_ONCE + SFS_LONGEST_PRINTED_ROW], *starts[PRINTED_AT_ONCE + 1];
+    starts[0] = text;
+    size_t count = 0;
+    for (; count < most && adder->cursor.next < adder->cursor.sorted &&
+           starts[count] < text + TEXT_AT_ONCE;
+         count++) {
+        rows[count] = take_key(adder);
+        starts[count + 1] = sfs_row_print(&adder->maker, rows[count], starts[count]);
+    }
+    for (size_t i = 0; i < count; i++)
+        SFS_TRY(emit(context, sfs_row_partition(rows[i]), sfs_row_key(rows[i]),
+                     sfs_slice_between(starts[i], starts[i + 1]), err));
+    return 0;
+}
+
+int sfs_adder_emit_one(struct sfs_adder *adder, sfs_entry_fn *emit, void *context,
+                       struct sfs_error *err)
+{
+    return emit_some(adder, 1, emit, context, err);
 }
 
 static int compare_to(const uint64_t *row, const struct sfs_position *position)
@@ -252,7 +306,7 @@ int sfs_adder_emit(struct sfs_adder *adder, const struct sfs_position *limit, sf
         int order = limit ? compare_to(cursor->items[cursor->next].thing, limit) : -1;
         if (order >= 0)
             return order == 0;
-        SFS_TRY(sfs_adder_emit_one(adder, emit, context, err));
+        SFS_TRY(emit_some(adder, limit ? 1 : PRINTED_AT_ONCE, emit, context, err));
     }
 }
 
@@ -267,15 +321,15 @@ static int write_run(struct sfs_adder *adder, struct sfs_error *err)
 {
     if (sfs_adder_is_empty(adder))
         return 0;
-    SFS_TRY(sfs_runs_add(adder->runs, produce_all, adder, err));
-    sfs_runs_move_last_to_front(adder->runs);
+    SFS_TRY(sfs_runs_add(adder->options.runs, produce_all, adder, err));
+    sfs_runs_move_last_to_front(adder->options.runs);
     return 0;
 }
 
 int sfs_adder_spill(struct sfs_adder *adder, bool release, struct sfs_error *err)
 {
     struct sfs_row_table *table = &adder->table;
-    if (!table->slots)
+    if (!table->segments)
         return write_run(adder, err);
     if (table->count > 0)
         SFS_TRY(sfs_dumps_add(&adder->dumps, table, err));

@@ -15,20 +15,26 @@ struct sfs_position {
 
 bool sfs_adder_suits(const struct sfs_recipe *recipe);
 
-/* `combined` says that records hold printed totals. It borrows `runs`, and puts those that it adds
- * before all others. */
-struct sfs_adder *sfs_adder_new(const struct sfs_recipe *recipe, bool combined, uint32_t partitions,
-                                struct sfs_runs *runs, struct sfs_error *err);
+struct sfs_adder_options {
+    const struct sfs_recipe *recipe;
+    bool combined; /* records hold printed totals */
+    uint32_t partitions;
+    /* Records come as of partition 0, and the partitioner's assign_keys is to place their keys. A
+     * key in the table is then placed once, however many records it has. */
+    bool places_keys;
+    struct sfs_runs *runs; /* borrowed; the adder puts its own before all others */
+};
+
+struct sfs_adder *sfs_adder_new(const struct sfs_adder_options *options, struct sfs_error *err);
 /* Accepts NULL. */
 void sfs_adder_free(struct sfs_adder *adder);
 
-/* Takes what it can out of a batch that has partitions. Returns 0 if it must then be
- * spilled before it is given more, else 1. */
+/* Takes what it can out of a batch that has partitions. Returns 0 if it must then be spilled before
+ * it is given more, else 1. */
 int sfs_adder_add(struct sfs_adder *adder, struct sfs_batch *batch, struct sfs_error *err);
 /* Whether it has nothing in memory. */
 bool sfs_adder_is_empty(const struct sfs_adder *adder);
-/* Writes what is in memory to disk. Without `release`, it may keep the memory for what comes next.
- */
+/* Writes what is in memory to disk. Without `release`, it may keep the memory to use again. */
 int sfs_adder_spill(struct sfs_adder *adder, bool release, struct sfs_error *err);
 
 /* At the end, either: leaves everything in the runs. */

@@ -2,9 +2,6 @@
 
 #include "record/combiner.h"
 #include "record/keys.h"
-#include "record/number.h"
-
-enum { KEY_LOAD = 16 };
 
 static bool is_combiner(const struct sfs_recipe *recipe, size_t aggregate, const char *name)
 {
@@ -31,9 +28,8 @@ void sfs_row_maker_init(struct sfs_row_maker *maker, const struct sfs_recipe *re
     }
 }
 
-/* Terms with a sign, a point or many digits, and those near the end of the scanned bytes. */
-static __attribute__((noinline)) bool read_any_term(struct sfs_row_maker *maker, size_t total,
-                                                    struct sfs_slice text, int64_t *units)
+static bool read_term(struct sfs_row_maker *maker, size_t total, struct sfs_slice text,
+                      uint64_t *word)
 {
     struct sfs_small term;
     uint64_t count;
@@ -41,38 +37,63 @@ static __attribute__((noinline)) bool read_any_term(struct sfs_row_maker *maker,
         return false;
     if (!maker->has_made_rows)
         maker->places[total] = term.places;
-    *units = term.units;
-    return term.places == maker->places[total];
+    if (term.places != maker->places[total] || llabs(term.units) > maker->room)
+        return false;
+    maker->room -= llabs(term.units);
+    *word = (uint64_t)term.units;
+    return true;
 }
 
-SFS_ROWS_INLINE bool read_terms(struct sfs_row_maker *maker, const struct sfs_field *fields,
-                                const char *end, uint64_t *room, uint64_t *row, size_t words)
+/* Sets all but the partition. False if the record fits no row. */
+static __attribute__((noinline)) bool make_any_row(struct sfs_row_maker *maker,
+                                                   const struct sfs_field *fields, uint64_t *row)
 {
-    for (size_t i = 0; i < words - SFS_ROW_TOTALS; i++) {
-        uint64_t magnitude = 1, term = 1;
-        /* An unescaped value lies elsewhere, and a quoted one is rare. */
-        struct sfs_slice text = fields[i].value;
-        if (!maker->reads_field[i]) {
-        } else if (maker->places[i] == 0 && text.bytes == fields[i].source.bytes &&
-                   end - text.bytes >= 8 && sfs_parse_eight_digits(text, &magnitude)) {
-            term = magnitude;
-        } else {
-            int64_t units;
-            if (!read_any_term(maker, i, text, &units))
-                return false;
-            term = (uint64_t)units;
-            magnitude = (uint64_t)llabs(units);
-        }
-        if (magnitude > *room)
+    struct sfs_slice key = fields->value;
+    if (key.length > SFS_ROW_KEY_BYTES)
+        return false;
+    /* A key is printed as its first record spelled it, and a row cannot keep quotes. So rows must
+     * all be earlier than the first short key that has them. */
+    if ((maker->closed |= key.bytes != fields->source.bytes))
+        return false;
+    for (size_t i = 0; i < maker->words - SFS_ROW_TOTALS; i++) {
+        row[SFS_ROW_TOTALS + i] = 1;
+        if (maker->reads_field[i] &&
+            !read_term(maker, i, fields[1 + i].value, &row[SFS_ROW_TOTALS + i]))
             return false;
-        *room -= magnitude;
+    }
+    char padded[SFS_READ_BEYOND] = {0};
+    sfs_row_set_key(row, memcpy(padded, key.bytes, key.length), key.length);
+    return maker->has_made_rows = true;
+}
+
+/* The same, for the usual record: unquoted, and with whole terms of up to eight digits. */
+SFS_ROWS_INLINE bool make_usual_row(const bool *reads_field, const char *scanned_end,
+                                    const struct sfs_field *fields, uint64_t *row, size_t words)
+{
+    if (fields->value.length > SFS_ROW_KEY_BYTES || !sfs_may_read_beyond(fields, scanned_end))
+        return false;
+    for (size_t i = 0; i < words - SFS_ROW_TOTALS; i++) {
+        uint64_t term = 1;
+        if (reads_field[i] && !(sfs_may_read_beyond(&fields[1 + i], scanned_end) &&
+                                sfs_parse_eight_digits(fields[1 + i].value, &term)))
+            return false;
         row[SFS_ROW_TOTALS + i] = term;
     }
+    sfs_row_set_key(row, fields->value.bytes, fields->value.length);
     return true;
+}
+
+static bool expects_usual_rows(const struct sfs_row_maker *maker)
+{
+    static const uint8_t no_places[SFS_ROW_MOST_TOTALS];
+    return maker->has_made_rows && !maker->closed &&
+           memcmp(maker->places, no_places, sizeof no_places) == 0;
 }
 
 static void move_record(struct sfs_batch *batch, size_t from, size_t to)
 {
+    if (from == to)
+        return;
     batch->records[to] = batch->records[from];
     batch->lines[to] = batch->lines[from];
     batch->partitions[to] = batch->partitions[from];
@@ -84,57 +105,50 @@ static void move_record(struct sfs_batch *batch, size_t from, size_t to)
 SFS_ROWS_INLINE size_t make_rows(struct sfs_row_maker *maker, struct sfs_batch *batch,
                                  uint64_t *restrict rows, size_t words)
 {
-    const char *const end = batch->scanned_end;
     const size_t count = batch->count, columns = batch->columns;
     const struct sfs_field *fields = batch->fields;
-    uint64_t *row = rows, room = maker->room;
+    const char *const scanned_end = batch->scanned_end;
+    bool reads_field[SFS_ROW_MOST_TOTALS];
+    memcpy(reads_field, maker->reads_field, sizeof reads_field);
+    bool usual = expects_usual_rows(maker);
+    uint64_t *row = rows;
     size_t left = 0;
     for (size_t i = 0; i < count; i++, fields += columns) {
-        struct sfs_slice key = fields->value;
-        bool is_short = key.length <= SFS_ROW_KEY_BYTES;
-        /* A key is printed as its first record spelled it, and a row cannot keep quotes. So rows
-         * must all be earlier than the first short key that has them. */
-        if (__builtin_expect(is_short && key.bytes != fields->source.bytes, false))
-            maker->closed = true;
-        if (!is_short || maker->closed || !read_terms(maker, fields + 1, end, &room, row, words)) {
-            if (left < i)
-                move_record(batch, i, left);
-            left++;
-            continue;
+        if (__builtin_expect(
+                !usual || !make_usual_row(reads_field, scanned_end, fields, row, words), false)) {
+            bool fits = make_any_row(maker, fields, row);
+            usual &= !maker->closed;
+            if (!fits) {
+                move_record(batch, i, left++);
+                continue;
+            }
         }
-        char padded[KEY_LOAD];
-        if (__builtin_expect(end - key.bytes < KEY_LOAD, false))
-            key.bytes = memcpy(memset(padded, 0, sizeof padded), key.bytes, key.length);
-        sfs_row_set_key(row, key.bytes, key.length);
         row[SFS_ROW_PARTITION] = batch->partitions[i] | SFS_ROW_IN_USE;
         row += words;
-        maker->has_made_rows = true;
     }
-    maker->room = room;
     batch->count = left;
     return count - left;
 }
 
 size_t sfs_rows_make(struct sfs_row_maker *maker, struct sfs_batch *batch, uint64_t *rows)
 {
-    return maker->closed ? 0 : SFS_FOR_ROWS_OF(maker->words, make_rows, maker, batch, rows);
+    /* Usual terms are not counted one by one. */
+    int64_t most_of_usual = (int64_t)batch->count * 100000000;
+    if ((maker->closed |= maker->room < most_of_usual))
+        return 0;
+    maker->room -= most_of_usual;
+    return SFS_FOR_ROWS_OF(maker->words, make_rows, maker, batch, rows);
 }
 
-int sfs_row_print(const struct sfs_row_maker *maker, const uint64_t *row, struct sfs_buffer *out,
-                  struct sfs_error *err)
+char *sfs_row_print(const struct sfs_row_maker *maker, const uint64_t *row, char *out)
 {
-    out->length = 0;
-    char *at = sfs_buffer_room(out, KEY_LOAD + SFS_ROW_MOST_TOTALS * (1 + SFS_LONGEST_SMALL));
-    if (!at)
-        return SFS_FAIL_MEMORY(err);
-    memcpy(at, row, KEY_LOAD);
-    at += sfs_row_key(row).length;
+    memcpy(out, row, SFS_ROW_KEY_BYTES + 1);
+    out += sfs_row_key(row).length;
     for (size_t i = 0; i < maker->words - SFS_ROW_TOTALS; i++) {
-        *at++ = maker->delimiter;
-        at = sfs_small_put((struct sfs_small){(int64_t)row[SFS_ROW_TOTALS + i], maker->places[i]},
-                           at);
+        *out++ = maker->delimiter;
+        out = sfs_small_put((struct sfs_small){(int64_t)row[SFS_ROW_TOTALS + i], maker->places[i]},
+                            out);
     }
-    *at++ = '\n';
-    out->length = (size_t)(at - out->bytes);
-    return 0;
+    *out++ = '\n';
+    return out;
 }

@@ -1,6 +1,7 @@
 /* An adder's rows: a short key, its partition and its totals, in a few words with no pointers. */
 #pragma once
 
+#include "record/number.h"
 #include "record/recipe_parts.h"
 
 enum { SFS_ROW_KEY_BYTES = 15, SFS_ROW_MOST_TOTALS = 5 };
@@ -26,7 +27,7 @@ struct sfs_row_maker {
     bool is_count[SFS_ROW_MOST_TOTALS];
     uint8_t places[SFS_ROW_MOST_TOTALS]; /* of every term, as in the first row */
     bool has_made_rows;
-    uint64_t room; /* what the terms' magnitudes may still add up to, so that no total overflows */
+    int64_t room; /* what the terms' magnitudes may still add up to, so that no total overflows */
     bool closed;
 };
 
@@ -40,9 +41,12 @@ void sfs_row_maker_init(struct sfs_row_maker *maker, const struct sfs_recipe *re
  * left with the others. */
 size_t sfs_rows_make(struct sfs_row_maker *maker, struct sfs_batch *batch, uint64_t *rows);
 
-/* Replaces the buffer's content with the row as a combined record. */
-int sfs_row_print(const struct sfs_row_maker *maker, const uint64_t *row, struct sfs_buffer *out,
-                  struct sfs_error *err);
+enum {
+    SFS_LONGEST_PRINTED_ROW = SFS_ROW_KEY_BYTES + 1 + SFS_ROW_MOST_TOTALS * (1 + SFS_LONGEST_SMALL)
+};
+
+/* Writes it as a combined record, and returns the end. There must be room for the longest. */
+char *sfs_row_print(const struct sfs_row_maker *maker, const uint64_t *row, char *out);
 
 static inline struct sfs_slice sfs_row_key(const void *row)
 {

@@ -8,15 +8,16 @@
 struct sfs_row_table {
     struct sfs_claim *claim;
     size_t words;
-    uint64_t seed;   /* of the hash; it may change only while there are no slots */
-    uint64_t *slots; /* roughly in the order of their hashes; a free one is zeros */
+    uint64_t seed; /* of the hash; it may change only while there are no slots */
+    /* The slots, in which rows are roughly in the order of their hashes. A free one is zeros. */
+    uint64_t **segments;
     int bits;
     size_t count, claimed;
 };
 
 static inline size_t sfs_row_table_size(const struct sfs_row_table *table)
 {
-    return table->slots ? (size_t)1 << table->bits : 0;
+    return table->segments ? (size_t)1 << table->bits : 0;
 }
 
 /* Grows it to hold this many rows. 0 if the budget refuses. Its
