@@ -27,6 +27,8 @@ WORKLOADS: dict[str, Callable[[Bench], Table]] = {
     "mappers": mappers.workload,
     "remote": remote.workload,
     "small-blocks": small_blocks.workload,
+    "cold-blocks": small_blocks.cold_reads,
+    "many-partitions": small_blocks.many_partitions,
     "tenfold": tenfold.workload,
     "memory": memory.workload,
     "hot-key": hot_key.workload,

@@ -57,7 +57,7 @@ def workload(bench: Bench) -> Table:
         plain_name, lz4_name = f"remote, none, {transfer}", f"remote, lz4, {transfer}"
         ours[plain_name] = partial(_remote, plain, transfer)
         ours[lz4_name] = partial(_remote, lz4, transfer)
-        ratios += [Ratio(plain_name, "sshfs", 1), Ratio(plain_name, NGINX)]
+        ratios += [Ratio(plain_name, "sshfs", 1), Ratio(plain_name, NGINX, 1)]
         ratios += [Ratio(lz4_name, LOCAL, 1.5)]
     with bench.scratch() as folder:
         if not bench.only_us:
