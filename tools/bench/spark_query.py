@@ -125,6 +125,7 @@ def main() -> None:
             for turn in range(-plan["warm_ups"], plan["runs"]):
                 for name, driver in drivers.items():
                     run = driver.submit(measure, job, plan["daemons"]).result()
+                    print(title, name, turn, run, file=sys.stderr, flush=True)
                     if turn >= 0:
                         figures[title].setdefault(name, []).append(run)
     print(json.dumps({"results": results, "figures": figures}))

@@ -1,6 +1,7 @@
 """Spark through the plug-in and through its own shuffle: CPU in one JVM, and time on two nodes."""
 
 import json
+import re
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,7 +18,7 @@ SPARK_QUERY = Path(__file__).parents[1] / "spark_query.py"
 US = "plug-in"
 STOCK = "stock Spark"
 SORTING = "stock Spark, bypassMergeThreshold=0"
-WARM_UPS = 3
+WARM_UPS = 2
 
 Jobs = dict[str, tuple[str, int, int]]  # the query, rows and maps
 Runs = list[dict[str, float]]
@@ -68,6 +69,7 @@ def _measure(bench: Bench, master: str, workers: int, jobs: Jobs) -> dict[str, d
             "jobs": {
                 name: (query, int(rows * bench.scale), maps)
                 for name, (query, rows, maps) in jobs.items()
+                if re.search(bench.row, name)
             },
             "runs": bench.runs,
             "warm_ups": WARM_UPS,
@@ -115,7 +117,7 @@ def cpu(bench: Bench) -> Table:
 
 
 def wall(bench: Bench) -> Table:
-    jobs = {query: (query, 6_000_000, 8) for query in ("repartition", "sum", "sort")}
+    jobs = {query: (query, 3_000_000, 4) for query in ("repartition", "sum", "sort")}
     rows: dict[str, Sample | None] = {
         f"{job}, {name}": Sample(_median(runs, "wall"), cpu=_median(runs, "daemons"))
         for job, contenders in _measure(bench, "local-cluster[2,1,2048]", 2, jobs).items()
