@@ -275,8 +275,10 @@ static void register_handle(struct sfs_filesystem *fs, struct sfs_handle *handle
     file->fh = (uintptr_t)handle;
     file->keep_cache = handle->kind->cached;
     file->direct_io = !handle->kind->cached;
-    file->noflush =
-        handle->kind->cached; /* such a file is only read, so its close needs no request */
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
+    /* A cached file is only read, so its close needs no request. */
+    file->noflush = handle->kind->cached;
+#endif
     SFS_LOCKED(&fs->lock);
     DL_APPEND(fs->handles, handle);
 }
