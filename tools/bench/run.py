@@ -35,7 +35,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=int, default=3, metavar="N", help="times are medians of N runs (3)")
     add("--only-us", action="store_true", help="leave out the peers")
     add("--tenfold", action="store_true", help="memory: only the crowds, at ten times the size")
-    add("--row", default="", metavar="REGEX", help="memory: only the rows whose names match")
+    add(
+        "--row",
+        default="",
+        metavar="REGEX",
+        help="memory and spark: only the rows whose names match",
+    )
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (all)")
     args = parser.parse_intermixed_args()
