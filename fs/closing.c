@@ -291,19 +291,42 @@ static bool is_opened_again(struct writing *writing)
     return inode->opens != writing->opens_at_release;
 }
 
+static void conclude(struct writing *writing, bool commits)
+{
+    struct sfs_wait wait =
+        writing->fs->stopping ? sfs_brief_wait(NULL) : sfs_runtime_wait(writing->fs->runtime, NULL);
+    struct sfs_error listed_in_status;
+    if (commits)
+        (void)sfs_attempt_commit(writing->attempt, NULL, &wait, &listed_in_status);
+    else
+        sfs_attempt_abort(writing->attempt, &wait);
+    destroy(writing);
+}
+
 /* Some programs create their output, close it, and open it again to write. */
 static void commit_empty_later(struct sfs_task *task)
 {
     struct writing *writing = SFS_CONTAINER(task, struct writing, watcher);
-    bool superseded = is_opened_again(writing);
-    struct sfs_wait wait =
-        writing->fs->stopping ? sfs_brief_wait(NULL) : sfs_runtime_wait(writing->fs->runtime, NULL);
-    struct sfs_error listed_in_status;
-    if (superseded)
-        sfs_attempt_abort(writing->attempt, &wait);
-    else
-        (void)sfs_attempt_commit(writing->attempt, NULL, &wait, &listed_in_status);
-    destroy(writing);
+    conclude(writing, !is_opened_again(writing));
+}
+
+static void commit_in_turn(struct sfs_task *task)
+{
+    conclude(SFS_CONTAINER(task, struct writing, watcher), true);
+}
+
+/* A waiting commit holds a thread, whose stack is outside the budget. So in a crowd they queue. */
+static void commit_or_queue(struct sfs_call *call, struct writing *writing)
+{
+    struct sfs_filesystem *fs = call->fs;
+    if (fs->closes_committing++ < SFS_MOST_COMMITTERS) {
+        (void)sfs_attempt_commit(writing->attempt, NULL, &call->wait, &call->err);
+        destroy(writing);
+    } else {
+        writing->watcher.run = commit_in_turn;
+        sfs_pool_submit(fs->committers, &writing->watcher);
+    }
+    fs->closes_committing--;
 }
 
 static void stop_watching(struct writing *writing)
@@ -334,13 +357,12 @@ static void release_map(struct sfs_call *call, struct sfs_handle *handle)
     if (is_empty && was_alone) {
         writing->watcher.run = commit_empty_later;
         sfs_pool_submit(call->fs->watchers, &writing->watcher);
-        return;
-    }
-    if (is_empty)
+    } else if (is_empty) {
         sfs_attempt_abort(attempt, &call->wait);
-    else
-        (void)sfs_attempt_commit(attempt, NULL, &call->wait, &call->err);
-    destroy(writing);
+        destroy(writing);
+    } else {
+        commit_or_queue(call, writing);
+    }
 }
 
 struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_inode *inode,

@@ -57,7 +57,8 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
     struct sfs_call call = {.fs = fs};
     struct sfs_found root;
     if (sfs_inode_get(&call, &sfs_kind_root, NULL, 0, 0, NULL, &root) < 0 ||
-        !(fs->watchers = sfs_pool_new(watcher_count(fs), err)))
+        !(fs->watchers = sfs_pool_new(watcher_count(fs), err)) ||
+        !(fs->committers = sfs_pool_new(SFS_MOST_COMMITTERS, err)))
         return SFS_FAIL_MEMORY(err);
     fs->root = root.place.inode;
     if (fs->options.spark_dir &&
@@ -140,6 +141,7 @@ void sfs_filesystem_unmount(struct sfs_filesystem *fs)
         sfs_handle_release(&call, fs->handles);
     }
     sfs_pool_free(fs->watchers);
+    sfs_pool_free(fs->committers);
     if (fs->session)
         fuse_session_destroy(fs->session);
     sfs_inodes_free(fs);

@@ -18,6 +18,8 @@ struct sfs_idle_inodes {
     size_t count;
 };
 
+enum { SFS_MOST_COMMITTERS = 128 }; /* request threads, and as many again in the pool */
+
 struct sfs_filesystem {
     struct sfs_node *node;
     struct sfs_runtime *runtime; /* these four are the node's */
@@ -28,7 +30,9 @@ struct sfs_filesystem {
     struct sfs_spark_view *spark; /* NULL without --spark-dir */
     struct fuse_session *session;
     struct sfs_loop *loop;
-    struct sfs_pool *watchers; /* of closed maps */
+    struct sfs_pool *watchers;     /* of closed maps */
+    struct sfs_pool *committers;   /* of those that request threads leave to them */
+    atomic_uint closes_committing; /* on request threads */
     struct sfs_inode *root;
     _Atomic dev_t device;
     uint64_t mounted_ns;

@@ -102,3 +102,16 @@ def test_a_map_whose_list_of_frames_cannot_fit_is_refused(node):
     fails_with(errno.ENOMEM, commit, job, "m", data)
     assert_within_limit(node)
     assert re.search(r"more than \d+ frames.*--memory", status(job)["last_error"])
+
+
+@pytest.mark.concurrent
+def test_maps_that_close_faster_than_they_commit_wait_their_turn_and_all_commit(node):
+    job = node.create(partitions=200, maps=500)
+    maps = [records(number, 8 * KIB) for number in range(500)]
+    files = [(job / "map" / str(number)).open("wb", buffering=0) for number in range(len(maps))]
+    for file, data in zip(files, maps, strict=True):
+        file.write(data)
+    for file in files:
+        file.close()
+    assert (job / "reduce/7").read_bytes() == partition_of(maps, 7, 200)
+    assert status(job)["failed"] == []
