@@ -14,7 +14,7 @@ import scala.collection.AbstractIterator;
 
 /**
  * The format of Spark SQL's serializer, each row after its big-endian length, without its streams.
- * They take a lock for every byte of a length, which is a sixth of a plain repartitioning.
+ * They take a lock for every byte of a length, which is about a tenth of a repartitioning.
  */
 final class SqlRows {
   private SqlRows() {}
