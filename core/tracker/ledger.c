@@ -2,10 +2,37 @@
 
 #include "tracker/snapshot.h"
 
-/* Needs both locks. */
+static bool is_shared(const struct sfs_ledger *ledger)
+{
+    return ledger->storage->publish != NULL;
+}
+
+/* False, without the turn, as soon as the turns of others have made `sequence` durable. */
+static bool take_turn(struct sfs_ledger *ledger, uint64_t sequence)
+{
+    SFS_LOCKED(&ledger->turn_lock);
+    while (ledger->turn_is_taken && ledger->durable < sequence)
+        pthread_cond_wait(&ledger->turn_ended, &ledger->turn_lock);
+    if (ledger->durable >= sequence)
+        return false;
+    ledger->turn_is_taken = true;
+    return true;
+}
+
+static void end_turn(struct sfs_ledger *ledger)
+{
+    pthread_mutex_lock(&ledger->turn_lock);
+    ledger->turn_is_taken = false;
+    pthread_mutex_unlock(&ledger->turn_lock);
+    pthread_cond_broadcast(&ledger->turn_ended);
+}
+
+/* Needs the turn and the lock. */
 static int take_snapshot(struct sfs_ledger *ledger, struct sfs_error *err)
 {
     SFS_TRY(ledger->storage->snapshot(ledger->storage, sfs_snapshot, &ledger->state, err));
+    if (is_shared(ledger))
+        return 0;
     ledger->needs_snapshot = false;
     ledger->durable = ledger->state.sequence;
     return 0;
@@ -15,8 +42,9 @@ int sfs_ledger_open(struct sfs_ledger *ledger, struct sfs_storage *storage, bool
                     struct sfs_error *err)
 {
     *ledger = (struct sfs_ledger){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .syncing = PTHREAD_MUTEX_INITIALIZER,
-                                  .storage = storage};
+                                  .storage = storage,
+                                  .turn_lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .turn_ended = PTHREAD_COND_INITIALIZER};
     if (storage->load(storage, sfs_replay, &ledger->state, err) == 0)
         return 0;
     return err->code == ENOENT && is_new ? take_snapshot(ledger, err) : -1;
@@ -63,13 +91,14 @@ int sfs_ledger_record(struct sfs_ledger *ledger, struct sfs_decision *decision,
     return 0;
 }
 
-int sfs_ledger_make_durable(struct sfs_ledger *ledger, uint64_t sequence, struct sfs_error *err)
+uint64_t sfs_ledger_due(const struct sfs_ledger *ledger, uint64_t sequence)
 {
-    if (ledger->durable >= sequence)
-        return 0;
-    SFS_LOCKED(&ledger->syncing);
-    if (ledger->durable >= sequence)
-        return 0;
+    return is_shared(ledger) ? ledger->state.sequence : sequence;
+}
+
+/* Needs the turn. */
+static int sync_changes(struct sfs_ledger *ledger, struct sfs_error *err)
+{
     pthread_mutex_lock(&ledger->lock);
     uint64_t covered = ledger->state.sequence;
     bool needs_snapshot = ledger->needs_snapshot;
@@ -78,21 +107,36 @@ int sfs_ledger_make_durable(struct sfs_ledger *ledger, uint64_t sequence, struct
         ledger->durable = covered;
         return 0;
     }
-    pthread_mutex_lock(&ledger->lock);
+    if (is_shared(ledger)) {
+        ledger->is_spent = true;
+        return needs_snapshot ? SFS_FAIL(err, EIO, "a change could not be applied") : -1;
+    }
+    SFS_LOCKED(&ledger->lock);
     ledger->needs_snapshot = true;
-    int result = take_snapshot(ledger, err);
-    pthread_mutex_unlock(&ledger->lock);
+    return take_snapshot(ledger, err);
+}
+
+int sfs_ledger_make_durable(struct sfs_ledger *ledger, uint64_t sequence, struct sfs_error *err)
+{
+    if (ledger->durable >= sequence || !take_turn(ledger, sequence))
+        return 0;
+    int result = sync_changes(ledger, err);
+    end_turn(ledger);
     return result;
 }
 
-int sfs_ledger_compact(struct sfs_ledger *ledger, bool always, struct sfs_error *err)
+int sfs_ledger_compact(struct sfs_ledger *ledger, bool is_last, struct sfs_error *err)
 {
-    pthread_mutex_lock(&ledger->syncing);
+    struct sfs_storage *storage = ledger->storage;
+    if (is_last && is_shared(ledger))
+        return 0;
+    (void)take_turn(ledger, UINT64_MAX);
     pthread_mutex_lock(&ledger->lock);
-    bool due = always || ledger->needs_snapshot || ledger->storage->wants_snapshot(ledger->storage);
+    bool due = is_last || ledger->needs_snapshot || storage->wants_snapshot(storage);
     int result = due ? take_snapshot(ledger, err) : 0;
     uint64_t sequence = ledger->state.sequence;
     pthread_mutex_unlock(&ledger->lock);
-    pthread_mutex_unlock(&ledger->syncing);
-    return sfs_ledger_make_durable(ledger, sequence, err) ?: result;
+    end_turn(ledger);
+    SFS_TRY(sfs_ledger_make_durable(ledger, sequence, err) ?: result);
+    return due && is_shared(ledger) ? storage->publish(storage, err) : 0;
 }

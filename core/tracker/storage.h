@@ -24,4 +24,9 @@ struct sfs_storage {
                     struct sfs_error *err);
     bool (*wants_snapshot)(struct sfs_storage *storage);
     void (*close)(struct sfs_storage *storage);
+
+    /* Only storage that is shared has this: another tracker may take that over at any moment, and
+     * would know nothing that has not been synced. Its `snapshot` merely takes a copy. After a
+     * sync, this puts the copy in place, and may run beside `append` and `sync`. */
+    int (*publish)(struct sfs_storage *storage, struct sfs_error *err);
 };
