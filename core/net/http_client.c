@@ -19,7 +19,7 @@ enum {
 
 struct sfs_http_client {
     struct curl_slist *headers;
-    char *ca_file;
+    char *ca_file, *cert_file, *key_file;
     bool uses_tls;
     int64_t timeout_ms;
     struct sfs_lines tracker_lines, block_lines;
@@ -75,12 +75,18 @@ static int add_secret(struct sfs_http_client *client, const char *path, struct s
     return add_header(client, header.bytes, err);
 }
 
+/* libcurl opens the file for each connection, when the daemon has left its working directory. */
+static int find_file(const char *given, char **found, struct sfs_error *err)
+{
+    return given && !(*found = realpath(given, NULL)) ? SFS_FAIL_ERRNO(err, "cannot use %s", given)
+                                                      : 0;
+}
+
 static int configure(struct sfs_http_client *client, const struct sfs_access *access,
                      struct sfs_error *err)
 {
     client->uses_tls = access->tls_cert || access->tls_ca;
-    if (access->tls_ca && !(client->ca_file = realpath(access->tls_ca, NULL)))
-        return SFS_FAIL_ERRNO(err, "cannot use %s", access->tls_ca);
+    SFS_TRY(find_file(access->tls_ca, &client->ca_file, err));
     /* Short enough to find a host that has moved, and try it, within the time-out. */
     int64_t address_life_ms =
         MIN(MAX(client->timeout_ms / 4, SHORTEST_ADDRESS_LIFE_MS), LONGEST_ADDRESS_LIFE_MS);
@@ -112,6 +118,14 @@ struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int
     return NULL;
 }
 
+int sfs_http_client_use_tls(struct sfs_http_client *client, const char *cert_file,
+                            const char *key_file, struct sfs_error *err)
+{
+    client->uses_tls = true;
+    SFS_TRY(find_file(cert_file, &client->cert_file, err));
+    return find_file(key_file, &client->key_file, err);
+}
+
 void sfs_http_client_free(struct sfs_http_client *client)
 {
     if (!client)
@@ -122,6 +136,8 @@ void sfs_http_client_free(struct sfs_http_client *client)
     curl_slist_free_all(client->headers);
     curl_global_cleanup();
     free(client->ca_file);
+    free(client->cert_file);
+    free(client->key_file);
     free(client);
 }
 
@@ -267,8 +283,8 @@ static int interpret(const struct exchange *exchange, CURLcode outcome, struct s
         return 0;
     sfs_error_set(err, EIO, "%s",
                   exchange->line->error[0] ? exchange->line->error : curl_easy_strerror(outcome));
-    err->is_final =
-        outcome == CURLE_PEER_FAILED_VERIFICATION || outcome == CURLE_SSL_CACERT_BADFILE;
+    err->is_final = outcome == CURLE_PEER_FAILED_VERIFICATION ||
+                    outcome == CURLE_SSL_CACERT_BADFILE || outcome == CURLE_SSL_CERTPROBLEM;
     return -1;
 }
 
@@ -294,6 +310,8 @@ static bool set_options(const struct sfs_http_client *client, struct exchange *e
              curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange) ||
              curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header_line) ||
              curl_easy_setopt(easy, CURLOPT_HEADERDATA, &exchange->refusal) ||
+             (client->cert_file && (curl_easy_setopt(easy, CURLOPT_SSLCERT, client->cert_file) ||
+                                    curl_easy_setopt(easy, CURLOPT_SSLKEY, client->key_file))) ||
              (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
                                   curl_easy_setopt(easy, CURLOPT_CAPATH, NULL))));
 }

@@ -1,4 +1,4 @@
-/* POST requests to peers, over connections that are kept for reuse. Thread-safe. */
+/* POST requests to peers or to etcd, over connections that are kept for reuse. Thread-safe. */
 #pragma once
 
 #include "net/protocol.h"
@@ -23,6 +23,10 @@ struct sfs_post {
 
 struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int64_t timeout_ms,
                                             struct sfs_error *err);
+/* Before the first request, for servers that are not nodes: speaks TLS, and shows them this
+ * certificate. Both files may be NULL. */
+int sfs_http_client_use_tls(struct sfs_http_client *client, const char *cert_file,
+                            const char *key_file, struct sfs_error *err);
 /* Accepts NULL. */
 void sfs_http_client_free(struct sfs_http_client *client);
 
