@@ -1,8 +1,11 @@
+import contextlib
 import os
 
 import pytest
 from kit.cluster_fixture import Cluster
+from kit.etcd import Etcd, require_etcd
 from kit.harness import Node, free_address
+from kit.network import Network
 
 
 @pytest.fixture
@@ -44,3 +47,20 @@ def cluster(make_node):
     made = Cluster(make_node)
     yield made
     made.close()
+
+
+@pytest.fixture
+def network():
+    """Ask for it before `make_node`, so that it outlasts the nodes."""
+    with Network() as made:
+        yield made
+
+
+@pytest.fixture
+def make_etcd(tmp_path):
+    """make_etcd(count, ...) gives a running Etcd. Ask for it before `make_node`."""
+    require_etcd()
+    with contextlib.ExitStack() as running:
+        yield lambda *given, **options: running.enter_context(
+            Etcd(tmp_path / "etcd", *given, **options)
+        )

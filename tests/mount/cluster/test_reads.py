@@ -3,7 +3,6 @@
 import collections
 import errno
 import os
-import subprocess
 import threading
 import time
 
@@ -32,39 +31,12 @@ def test_three_nodes_read_the_same_bytes(make_cluster, transfer):
     check_all_read_the_same(make_cluster(3, "--transfer", transfer, "--memory", "256M"))
 
 
-@pytest.fixture
-def namespaces():
-    """The `nsenter` prefixes of three new network namespaces, bridged as 10.0.0.1 to 10.0.0.3."""
-    if run("unshare", "--net", "ip", "link", "add", "type", "veth", check=False).returncode != 0:
-        pytest.skip("network namespaces with veth links cannot be made")
-    words = ["unshare", "--net", "sh", "-c", "echo && exec cat"]
-    holders = [
-        subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(4)
-    ]
-    try:
-        for holder in holders:
-            assert holder.stdout.readline() == b"\n"
-        hub, *hosts = [["nsenter", f"--net=/proc/{holder.pid}/ns/net"] for holder in holders]
-        run(*hub, "ip", "link", "add", "hub", "up", "type", "bridge")
-        for number, (host, holder) in enumerate(zip(hosts, holders[1:], strict=True), 1):
-            link = f"link add port{number} up master hub type veth peer eth0 netns {holder.pid}"
-            run(*hub, "ip", *link.split())
-            commands = f"address add 10.0.0.{number}/24 dev eth0\nlink set eth0 up\n"
-            run(*host, "ip", "-batch", "-", input=commands.encode())
-        yield hosts
-    finally:
-        for holder in holders:
-            holder.communicate(timeout=30)
-
-
-def test_nodes_in_network_namespaces_read_the_same_bytes(namespaces, make_node, tmp_path):
+def test_nodes_in_network_namespaces_read_the_same_bytes(network, make_node, tmp_path):
     secret = tmp_path / "secret"
     secret.write_text("namespaces\n")
     flags = ["--join", "10.0.0.1:7300", "--secret-file", secret, "--memory", "256M"]
-    nodes = [
-        make_node("--listen", f"10.0.0.{number}:7300", *flags, prefix=prefix)
-        for number, prefix in enumerate(namespaces, 1)
-    ]
+    hosts = [network.add_host() for _ in range(3)]
+    nodes = [make_node("--listen", f"{host.ip}:7300", *flags, prefix=host.enter) for host in hosts]
     check_all_read_the_same(nodes)
 
 
