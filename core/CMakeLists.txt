@@ -4,12 +4,13 @@ find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
-set(message_sources ${generated}/state.pb-c.c ${generated}/tracker.pb-c.c)
+file(GLOB protos CONFIGURE_DEPENDS messages/*.proto)
+list(TRANSFORM protos REPLACE ".*/(.*)\\.proto" "${generated}/\\1.pb-c.c" OUTPUT_VARIABLE message_sources)
+list(TRANSFORM message_sources REPLACE "\\.c$" ".h" OUTPUT_VARIABLE message_headers)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(OUTPUT ${message_sources} ${generated}/state.pb-c.h ${generated}/tracker.pb-c.h
-                   COMMAND ${PROTOC_C} --c_out=${generated} state.proto tracker.proto
-                   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/messages
-                   DEPENDS messages/state.proto messages/tracker.proto)
+add_custom_command(OUTPUT ${message_sources} ${message_headers}
+                   COMMAND ${PROTOC_C} --c_out=${generated} -I${CMAKE_CURRENT_SOURCE_DIR}/messages ${protos}
+                   DEPENDS ${protos})
 add_custom_target(messages DEPENDS ${message_sources})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)

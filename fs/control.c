@@ -1,8 +1,12 @@
 #include "control.h"
 
 #include "loop.h"
+#include "node/drain.h"
 #include "process.h"
 #include "tree.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 struct control {
     struct sfs_handle handle;
@@ -87,6 +91,43 @@ static int check_has_map(struct sfs_call *call, struct sfs_shuffle *shuffle, con
                : SFS_FAIL(&call->err, ENODATA, "there is no map '%s'", map);
 }
 
+/* EINPROGRESS while it goes well, and EAGAIN while something stands in its way. */
+static int await_drain(struct sfs_call *call)
+{
+    const struct sfs_runtime *runtime = call->fs->runtime;
+    struct sfs_drain_progress progress =
+        sfs_drain_await_news(sfs_node_draining(call->fs->node), SFS_LONGEST_HOLD_MS);
+    if (runtime->duty == SFS__DUTY__SERVING)
+        return SFS_FAIL(&call->err, ECANCELED, "the drain was cancelled");
+    if (progress.has_left)
+        return 0;
+    char left[96];
+    (void)snprintf(left, sizeof left, "%" PRIu64 " maps to move, %" PRIu64 " being written",
+                   progress.copies, progress.writers);
+    if (!runtime->tracker_answers)
+        return SFS_FAIL(&call->err, EAGAIN, "%s; the tracker does not answer", left);
+    if (progress.obstacle.code)
+        return SFS_FAIL(&call->err, EAGAIN, "%s; %s", left, progress.obstacle.message);
+    if (progress.copies > 0 && progress.copies_wanted == 0 && progress.tracker_knows)
+        return SFS_FAIL(&call->err, EAGAIN,
+                        "%s; they wait for another node to copy them, or are lost and must be "
+                        "written again or removed",
+                        left);
+    return SFS_FAIL(&call->err, EINPROGRESS, "%s", left);
+}
+
+static int control_drain(struct sfs_call *call, enum sfs_control_operation operation)
+{
+    if (call->caller.user != 0 && call->caller.user != geteuid())
+        return SFS_FAIL(&call->err, EACCES,
+                        "only root and the user who mounted the node may drain it");
+    if (operation == SFS_CONTROL_AWAIT_DRAIN)
+        return await_drain(call);
+    return operation == SFS_CONTROL_DRAIN
+               ? sfs_node_drain(call->fs->node, &call->err)
+               : sfs_drain_cancel(sfs_node_draining(call->fs->node), &call->err);
+}
+
 static int perform(struct sfs_call *call, struct control *control, struct sfs_buffer *text)
 {
     struct sfs_filesystem *fs = call->fs;
@@ -95,6 +136,9 @@ static int perform(struct sfs_call *call, struct control *control, struct sfs_bu
     SFS_TRY(sfs_control_decode(sfs_buffer_slice(&control->request), &request, err));
     if (request.operation == SFS_CONTROL_SETTLE)
         return sfs_attempts_settle(fs->attempts, (struct sfs_close_filter){0}, &call->wait, err);
+    if (request.operation == SFS_CONTROL_DRAIN || request.operation == SFS_CONTROL_CANCEL_DRAIN ||
+        request.operation == SFS_CONTROL_AWAIT_DRAIN)
+        return control_drain(call, request.operation);
     if (request.operation == SFS_CONTROL_COMMIT || request.operation == SFS_CONTROL_FAIL)
         return end_draft(call, control, &request, text);
     SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =

@@ -19,6 +19,9 @@ enum sfs_control_operation {
     SFS_CONTROL_COMMIT,  /* that draft */
     SFS_CONTROL_FAIL,    /* that draft */
     SFS_CONTROL_SETTLE,  /* every closed map of this node */
+    SFS_CONTROL_DRAIN,   /* begins one */
+    SFS_CONTROL_CANCEL_DRAIN,
+    SFS_CONTROL_AWAIT_DRAIN, /* for a moment; EINPROGRESS or EAGAIN, with words, until it is done */
     SFS_CONTROL_OPERATIONS
 };
 

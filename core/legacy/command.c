@@ -34,8 +34,8 @@ static void translate_heartbeat(const struct sfs_legacy_command *command, Sfs__R
     for (struct sfs_cursor in = {command->data}; in.rest.length > 0 && !region->failed;)
         SFS_PUSH(region, used, count, sfs_get_number(&in));
     ASK(HEARTBEAT, heartbeat, Sfs__Heartbeat, SFS_IS(heartbeat),
-        .address = text_of(command, region), .protocol = SFS_LEGACY_PROTOCOL, .used = used,
-        .n_used = count);
+        .address = text_of(command, region), .protocol = SFS_LEGACY_PROTOCOL, .zone = "",
+        .used = used, .n_used = count);
 }
 
 static void translate_commit(struct sfs_legacy_command *command, Sfs__Request *request,

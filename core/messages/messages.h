@@ -1,7 +1,8 @@
-/* Building, packing and unpacking the messages of state.proto and tracker.proto. */
+/* Building, packing and unpacking the messages of the .proto files. */
 #pragma once
 
 #include "base/region.h"
+#include "copies.pb-c.h"
 #include "model/map.h"
 #include "tracker.pb-c.h"
 
@@ -32,6 +33,13 @@ static inline ProtobufCBinaryData sfs_field_of(struct sfs_slice bytes)
 static inline ProtobufCBinaryData sfs_field_copy(struct sfs_region *region, struct sfs_slice bytes)
 {
     return (ProtobufCBinaryData){bytes.length, sfs_region_copy(region, bytes.bytes, bytes.length)};
+}
+
+static inline bool sfs_is_among(const uint64_t *ids, size_t count, uint64_t id)
+{
+    while (count > 0 && ids[count - 1] != id)
+        count--;
+    return count > 0;
 }
 
 Sfs__Map *sfs_map_message(struct sfs_region *region, const struct sfs_map *map);

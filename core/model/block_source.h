@@ -18,10 +18,15 @@ struct sfs_piece {
     /* For the reader's own use. */
     uint64_t node;
     const struct sfs_roster_entry *map;
-    bool done;
+    bool done, needs_other_copy;
 };
 
 #define SFS_UNKNOWN_PIECE SIZE_MAX
+
+struct sfs_frame;
+/* `stored` has not been checked against the frame's hash. */
+typedef int sfs_stored_frame_fn(void *context, const struct sfs_frame *frame, const char *stored,
+                                struct sfs_error *err);
 
 struct sfs_block_request {
     uint64_t node, shuffle;
@@ -34,6 +39,9 @@ struct sfs_block_request {
     /* After a failure: a piece that could not be had, or SFS_UNKNOWN_PIECE if a peer did not say.
      */
     size_t culprit;
+    /* If set, a read from a peer fills nothing, and gives this each frame as it is stored. */
+    sfs_stored_frame_fn *take_frame;
+    void *context;
 };
 
 enum sfs_block_operation {

@@ -39,6 +39,29 @@ static inline const struct sfs_copy *sfs_map_best_copy(const struct sfs_map *map
     return best;
 }
 
+/* The sound copy that follows the one on `node`, going round. NULL if there is no other. */
+static inline const struct sfs_copy *sfs_copy_after(const struct sfs_copy *copies, size_t count,
+                                                    uint64_t node)
+{
+    size_t at = 0;
+    while (at < count && copies[at].node != node)
+        at++;
+    for (size_t step = 1; step <= count; step++) {
+        const struct sfs_copy *copy = &copies[(at + step) % count];
+        if (copy->health == SFS_SOUND && copy->node != node)
+            return copy;
+    }
+    return NULL;
+}
+
+static inline size_t sfs_count_sound(const struct sfs_copy *copies, size_t count)
+{
+    size_t sound = 0;
+    for (size_t i = 0; i < count; i++)
+        sound += copies[i].health == SFS_SOUND;
+    return sound;
+}
+
 static inline bool sfs_map_is_lost(const struct sfs_map *map)
 {
     return sfs_map_best_copy(map, 0)->health != SFS_SOUND;

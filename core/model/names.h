@@ -9,6 +9,7 @@
 enum { SFS_NAME_SIZE = NAME_MAX + 1 };
 /* Room for the HOST:PORT of a node. */
 enum { SFS_ADDRESS_SIZE = 280 };
+enum { SFS_ZONE_SIZE = 64 };
 
 /* `.*`, `_*`, `tmp_*` and `*.tmp`. */
 bool sfs_is_draft_name(const char *name);

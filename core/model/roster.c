@@ -5,12 +5,15 @@
 struct sfs_roster_entry sfs_roster_entry_of(const struct sfs_map *map, uint64_t reader)
 {
     const struct sfs_copy *copy = sfs_map_best_copy(map, reader);
+    bool has_choice = sfs_count_sound(map->copies, map->copy_count) > 1;
     return (struct sfs_roster_entry){.name = map->name,
                                      .content = map->content,
                                      .attempt = copy->attempt,
                                      .node = copy->node,
                                      .empty = map->bytes == 0,
-                                     .lost = copy->health != SFS_SOUND};
+                                     .lost = copy->health != SFS_SOUND,
+                                     .copy_count = has_choice ? (uint8_t)map->copy_count : 0,
+                                     .copies = map->copies};
 }
 
 static void destroy(struct sfs_cached *cached)
@@ -33,10 +36,13 @@ struct sfs_roster *sfs_roster_new(size_t expected_count, struct sfs_error *err)
 int sfs_roster_add(struct sfs_roster *roster, struct sfs_roster_entry entry, struct sfs_error *err)
 {
     SFS_TRY(SFS_GROW(roster->maps, roster->capacity, roster->count, err));
-    if (!(entry.name = sfs_region_text(&roster->names, entry.name)))
-        return SFS_FAIL_MEMORY(err);
+    size_t copies_size = entry.copy_count * sizeof *entry.copies;
+    entry.name = sfs_region_text(&roster->names, entry.name);
+    entry.copies = copies_size ? sfs_region_copy(&roster->names, entry.copies, copies_size) : NULL;
+    SFS_TRY(sfs_region_check(&roster->names, err));
     roster->maps[roster->count++] = entry;
-    roster->cached.cost += sizeof entry + roundup(strlen(entry.name) + 1, sizeof(void *));
+    roster->cached.cost +=
+        sizeof entry + copies_size + roundup(strlen(entry.name) + 1, sizeof(void *));
     return 0;
 }
 

@@ -11,7 +11,14 @@ struct sfs_roster_entry {
     uint64_t content;
     uint64_t attempt, node;
     bool empty, lost;
+    uint8_t copy_count;            /* 0 unless several are sound */
+    const struct sfs_copy *copies; /* that one among them */
 };
+
+static inline size_t sfs_roster_entry_sound(const struct sfs_roster_entry *entry)
+{
+    return entry->copy_count ? sfs_count_sound(entry->copies, entry->copy_count) : !entry->lost;
+}
 
 struct sfs_roster {
     struct sfs_cached cached; /* which counts its users */
@@ -20,11 +27,12 @@ struct sfs_roster {
     struct sfs_region names;
 };
 
+/* Borrows from the map. */
 struct sfs_roster_entry sfs_roster_entry_of(const struct sfs_map *map, uint64_t reader);
 
 /* It is the caller's alone, to fill and then share or discard. */
 struct sfs_roster *sfs_roster_new(size_t expected_count, struct sfs_error *err);
-/* Copies the name. */
+/* Copies what the entry points to. */
 int sfs_roster_add(struct sfs_roster *roster, struct sfs_roster_entry entry, struct sfs_error *err);
 void sfs_roster_discard(struct sfs_roster *roster);
 /* Hands it to the cache. Returns it, or one that was there under that key, to be released. */

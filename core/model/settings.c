@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/field_list.h"
+#include "model/map.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -59,6 +60,7 @@ static const struct key keys[] = {
     {KEY(merge_fan_in, NULL, COUNT, "2 to 100", "64"), 2, 100},
     {KEY(max_record, NULL, SIZE, "a size from 1 to 1G", "16M"), 1, SFS_GIB},
     {KEY(sync, NULL, FLAG, "true or false", "true")},
+    {KEY(replicas, NULL, COUNT, "1 to 3; how many nodes hold each map", NULL), 1, SFS_MOST_COPIES},
     {.help = {"ttl", NULL, "a time such as 90, 10m or 2h"},
      .type = DURATION,
      .offset = offsetof(struct sfs_settings, ttl_ms),
@@ -86,6 +88,7 @@ static bool is_given(const struct sfs_settings *settings, size_t offset)
 
 static void derive_defaults(struct sfs_settings *s)
 {
+    s->replicas = s->replicas ?: 1;
     s->delimiter_given = is_given(s, offsetof(struct sfs_settings, delimiter));
     if (!s->delimiter_given)
         s->delimiter = s->format == SFS_CSV ? ',' : '\t';
@@ -290,6 +293,7 @@ static void clear_bounds(struct sfs_settings *settings)
 static bool is_as_if_unset(struct sfs_slice name, struct sfs_slice value)
 {
     return (sfs_slice_is(name, "skip") && sfs_slice_is(value, "0")) ||
+           (sfs_slice_is(name, "replicas") && sfs_slice_is(value, "1")) ||
            (sfs_slice_is(name, "in_order") && is_word(value, "false"));
 }
 
@@ -459,7 +463,7 @@ bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struc
 {
     print_keys(settings, true, out);
     if (settings->skip || settings->comment[0] || settings->null[0] || settings->in_order ||
-        orders_by_name_with_colon(settings))
+        settings->replicas > 1 || orders_by_name_with_colon(settings))
         return false;
     if (settings->edition == SFS_FIRST_EDITION)
         return true;

@@ -32,7 +32,7 @@ enum sfs_edition { SFS_FIRST_EDITION = 1, SFS_SECOND_EDITION = 2 };
 struct sfs_settings {
     uint64_t given; /* a bit for each key that was set, so that defaults can follow others */
     uint64_t edition;
-    uint64_t partitions, maps /* 0: unset */, format, commit, order;
+    uint64_t partitions, maps /* 0: unset */, format, commit, order, replicas;
     uint64_t delimiter, escape /* 0: none */;
     uint64_t skip, bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
     bool delimiter_given; /* else each map may have its own */

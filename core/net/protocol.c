@@ -83,7 +83,8 @@ static int take_header(struct sfs_frame_receiver *receiver, const char *header,
 {
     const struct sfs_piece *piece = &receiver->request->pieces[receiver->piece];
     struct sfs_frame *frame = &receiver->frame;
-    *frame = (struct sfs_frame){.raw_offset = sfs_load_le64(header),
+    *frame = (struct sfs_frame){.partition = piece->partition,
+                                .raw_offset = sfs_load_le64(header),
                                 .raw_length = sfs_load_le32(header + 8),
                                 .stored_length = sfs_load_le32(header + 12),
                                 .hash = sfs_load_le64(header + 16)};
@@ -101,8 +102,10 @@ static int take_frame(struct sfs_frame_receiver *receiver, const char *stored,
 {
     struct sfs_block_request *request = receiver->request;
     const struct sfs_piece *piece = &request->pieces[receiver->piece];
-    SFS_TRY(sfs_piece_fill(piece, request->codec, &receiver->frame, stored,
-                           receiver->room + SFS_MAX_STORED_FRAME, err));
+    SFS_TRY(request->take_frame
+                ? request->take_frame(request->context, &receiver->frame, stored, err)
+                : sfs_piece_fill(piece, request->codec, &receiver->frame, stored,
+                                 receiver->room + SFS_MAX_STORED_FRAME, err));
     receiver->has_header = false;
     receiver->covered = receiver->frame.raw_offset + receiver->frame.raw_length - piece->offset;
     if (receiver->covered >= piece->length) {

@@ -5,6 +5,7 @@
 #include "model/block_source.h"
 
 #define SFS_PATH_TRACKER "/v2/tracker"
+#define SFS_PATH_COPY "/v1/copy"
 #define SFS_PATH_BLOCK "/v1/block/"
 #define SFS_PATH_METRICS "/metrics"
 extern const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS];

@@ -90,6 +90,21 @@ static bool peer_has_left(void *context)
            strcmp(address, call->address) != 0;
 }
 
+static int post_to_peer(struct call *call, struct sfs_post *post, struct sfs_buffer *body,
+                        struct sfs_error *err)
+{
+    struct sfs_remote *remote = call->remote;
+    if (!remote->find_peer(remote->context, call->node, call->address) || !remote->client)
+        return SFS_FAIL(err, EIO, "peer %s (node %016" PRIx64 ") is %s", call->address, call->node,
+                        remote->client ? "silent" : "out of reach without --listen");
+    remote->fetch_requests += !call->reply;
+    post->address = call->address;
+    post->receive = call->reply ? gather : receive_frames;
+    post->is_pointless = peer_has_left;
+    return post_checked(call, post, body, err) < 0 ? SFS_FAIL_WITHIN(err, "peer %s", call->address)
+                                                   : 0;
+}
+
 /* With a NULL reply, frames go to the request's pieces. */
 static int call_peer(struct sfs_block_source *source, enum sfs_block_operation operation,
                      struct sfs_block_request *request, struct sfs_buffer *reply,
@@ -98,25 +113,26 @@ static int call_peer(struct sfs_block_source *source, enum sfs_block_operation o
     struct sfs_remote *remote = SFS_CONTAINER(source, struct sfs_remote, blocks);
     struct call call = {remote, request->node,       "",
                         reply,  LONGEST_SIZES_REPLY, {.request = request}};
-    if (!remote->find_peer(remote->context, request->node, call.address) || !remote->client)
-        return SFS_FAIL(err, EIO, "peer %s (node %016" PRIx64 ") is %s", call.address,
-                        request->node, remote->client ? "silent" : "out of reach without --listen");
-    struct sfs_post post = {.address = call.address,
-                            .path = sfs_block_paths[operation],
-                            .receive = reply ? gather : receive_frames,
-                            .is_pointless = peer_has_left,
+    struct sfs_post post = {.path = sfs_block_paths[operation],
                             .wait = request->wait,
                             .refused_piece = &request->culprit};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     sfs_block_request_encode(request, &body);
-    remote->fetch_requests += operation == SFS_BLOCKS_READ;
-    int result = post_checked(&call, &post, &body, err);
+    int result = post_to_peer(&call, &post, &body, err);
     sfs_frame_receiver_free(&call.receiver);
-    if (result == 0)
-        return 0;
     if (request->culprit >= request->count)
         request->culprit = SFS_UNKNOWN_PIECE;
-    return SFS_FAIL_WITHIN(err, "peer %s", call.address);
+    return result;
+}
+
+int sfs_remote_order_copy(struct sfs_remote *remote, uint64_t node, struct sfs_slice order,
+                          struct sfs_buffer *outcome, const struct sfs_wait *wait,
+                          struct sfs_error *err)
+{
+    struct call call = {remote, node, "", outcome, SFS_LONGEST_BLOCKS_BODY};
+    SFS_AUTO_BUFFER struct sfs_buffer body = {0};
+    sfs_buffer_add(&body, order);
+    return post_to_peer(&call, &(struct sfs_post){.path = SFS_PATH_COPY, .wait = wait}, &body, err);
 }
 
 static int read_pieces(struct sfs_block_source *source, struct sfs_block_request *request,

@@ -22,3 +22,8 @@ struct sfs_remote {
 
 /* Fills in the two interfaces. */
 void sfs_remote_init(struct sfs_remote *remote);
+
+/* One try. It sends a packed CopyOrder, and appends the packed CopyOutcome. */
+int sfs_remote_order_copy(struct sfs_remote *remote, uint64_t node, struct sfs_slice order,
+                          struct sfs_buffer *outcome, const struct sfs_wait *wait,
+                          struct sfs_error *err);

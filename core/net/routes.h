@@ -27,6 +27,9 @@ struct sfs_server_options {
     struct sfs_tracker_route trackers[2];
     int (*find_map)(void *context, const char *shuffle, const char *map,
                     struct sfs_map_place *place, struct sfs_error *err);
+    /* For a packed CopyOrder. It too gets a thread of its own. */
+    int (*take_order)(void *context, struct sfs_slice order, struct sfs_buffer *outcome,
+                      struct sfs_error *err);
     void (*print_metrics)(void *context, struct sfs_buffer *out);
     void *context;
     struct sfs_server_counters *counters;

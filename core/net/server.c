@@ -25,14 +25,15 @@ struct sfs_server {
     struct sfs_claim claim; /* for send buffers */
     atomic_size_t sending, body_bytes, connections;
     size_t most_connections;
-    pthread_mutex_t lock; /* guards `tracker_threads` */
-    struct sfs_pool
-        *tracker_threads; /* NULL with a thread for each connection, and when stopping */
+    pthread_mutex_t lock;          /* guards `held_threads` */
+    struct sfs_pool *held_threads; /* NULL with a thread for each connection, and when stopping */
 };
 
-struct tracker_call {
+/* A request to the tracker, or an order for a copy. Its answer may be held back for a while. */
+struct held_call {
     struct sfs_task task;
-    struct sfs_tracker *tracker;
+    const struct sfs_server_options *options;
+    struct sfs_tracker *tracker; /* NULL for an order */
     struct sfs_slice request;
     struct MHD_Connection *suspended;
     atomic_bool has_returned;
@@ -44,7 +45,7 @@ struct request {
     char *target; /* as it was sent, still escaped */
     bool admitted;
     struct sfs_buffer body;
-    struct tracker_call call;
+    struct held_call call;
 };
 
 struct sending {
@@ -186,10 +187,9 @@ static bool is_tracker_path(const char *path)
     return strcmp(strrchr(path, '/') ?: "", "/tracker") == 0;
 }
 
-static int prepare_tracker_call(const struct sfs_server_options *options, const char *path,
-                                struct request *request, struct sfs_error *err)
+static int find_tracker(struct held_call *call, const char *path, struct sfs_error *err)
 {
-    struct tracker_call *call = &request->call;
+    const struct sfs_server_options *options = call->options;
     bool is_tracker = false;
     for (size_t i = 0; i < SFS_COUNT(options->trackers); i++) {
         const struct sfs_tracker_route *route = &options->trackers[i];
@@ -199,18 +199,30 @@ static int prepare_tracker_call(const struct sfs_server_options *options, const 
     }
     if (!is_tracker)
         return SFS_FAIL(err, ENOENT, "this node is not the tracker");
-    if (!call->tracker)
-        return fail_for_unknown_route(err);
+    return call->tracker ? 0 : fail_for_unknown_route(err);
+}
+
+static int prepare_held_call(const struct sfs_server_options *options, const char *path,
+                             struct request *request, struct sfs_error *err)
+{
+    struct held_call *call = &request->call;
+    call->options = options;
+    if (is_tracker_path(path))
+        SFS_TRY(find_tracker(call, path, err));
     call->request = sfs_buffer_slice(&request->body);
     return strip_checksum(&call->request, err);
 }
 
-static void run_tracker_call(struct sfs_task *task)
+static void run_held_call(struct sfs_task *task)
 {
-    struct tracker_call *call = SFS_CONTAINER(task, struct tracker_call, task);
+    struct held_call *call = SFS_CONTAINER(task, struct held_call, task);
     struct sfs_wait wait = {0};
     struct sfs_error err;
-    if (call->tracker->call(call->tracker, call->request, &call->reply, &wait, &err) < 0)
+    int result =
+        call->tracker
+            ? call->tracker->call(call->tracker, call->request, &call->reply, &wait, &err)
+            : call->options->take_order(call->options->context, call->request, &call->reply, &err);
+    if (result < 0)
         call->failure = err;
     else
         sfs_checksum_append(&call->reply, 0);
@@ -220,30 +232,30 @@ static void run_tracker_call(struct sfs_task *task)
         MHD_resume_connection(suspended);
 }
 
-/* An epoll thread serves many connections, so it must not be the one that waits in the tracker. */
-static int start_tracker_call(struct sfs_server *server, struct MHD_Connection *connection,
-                              struct tracker_call *call, struct sfs_error *err)
+/* An epoll thread serves many connections, so it must not be the one that is held. */
+static int start_held_call(struct sfs_server *server, struct MHD_Connection *connection,
+                           struct held_call *call, struct sfs_error *err)
 {
     SFS_LOCKED(&server->lock);
-    if (!server->tracker_threads)
-        return SFS_FAIL(err, ESHUTDOWN, "the tracker is stopping");
-    call->task.run = run_tracker_call;
+    if (!server->held_threads)
+        return SFS_FAIL(err, ESHUTDOWN, "the node is stopping");
+    call->task.run = run_held_call;
     call->suspended = connection;
     MHD_suspend_connection(connection);
-    sfs_pool_submit(server->tracker_threads, &call->task);
+    sfs_pool_submit(server->held_threads, &call->task);
     return 0;
 }
 
 /* libmicrohttpd comes here a second time when a suspended connection is resumed. */
-static enum MHD_Result answer_tracker(struct sfs_server *server, struct MHD_Connection *connection,
-                                      const char *path, struct request *request)
+static enum MHD_Result answer_held(struct sfs_server *server, struct MHD_Connection *connection,
+                                   const char *path, struct request *request)
 {
-    struct tracker_call *call = &request->call;
+    struct held_call *call = &request->call;
     if (!call->has_returned &&
-        prepare_tracker_call(&server->options, path, request, &call->failure) == 0) {
+        prepare_held_call(&server->options, path, request, &call->failure) == 0) {
         if (server->options.thread_per_connection)
-            run_tracker_call(&call->task);
-        else if (start_tracker_call(server, connection, call, &call->failure) == 0)
+            run_held_call(&call->task);
+        else if (start_held_call(server, connection, call, &call->failure) == 0)
             return MHD_YES;
     }
     if (call->failure.code)
@@ -277,8 +289,8 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
         strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
     int result = 0;
     if (strcmp(method, MHD_HTTP_METHOD_POST) == 0) {
-        if (is_tracker_path(path))
-            return answer_tracker(server, connection, path, request);
+        if (is_tracker_path(path) || strcmp(path, SFS_PATH_COPY) == 0)
+            return answer_held(server, connection, path, request);
         result = answer_post(options, path, sfs_buffer_slice(&request->body), &answer, &err);
     } else if (is_get && strcmp(path, SFS_PATH_METRICS) == 0) {
         options->print_metrics(options->context, &answer.body);
@@ -424,7 +436,7 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
     } else {
         flags |= MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
         /* No call may queue, since those that run may be waiting for it. */
-        if (!(server->tracker_threads = sfs_pool_new(MOST_CONNECTIONS, err)))
+        if (!(server->held_threads = sfs_pool_new(MOST_CONNECTIONS, err)))
             return -1;
         if (event_threads > 1)
             *item++ =
@@ -478,9 +490,9 @@ void sfs_server_stop(struct sfs_server *server)
         return;
     /* libmicrohttpd must not be stopped while a connection is suspended. */
     pthread_mutex_lock(&server->lock);
-    struct sfs_pool *tracker_threads = SFS_TAKE(server->tracker_threads);
+    struct sfs_pool *held_threads = SFS_TAKE(server->held_threads);
     pthread_mutex_unlock(&server->lock);
-    sfs_pool_free(tracker_threads);
+    sfs_pool_free(held_threads);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     sfs_claim_close(&server->claim);

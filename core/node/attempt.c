@@ -12,6 +12,8 @@
 
 #include <inttypes.h>
 
+enum { MOST_COMMIT_TRIES = 5 };
+
 struct sfs_attempt {
     struct sfs_entry entry;
     struct sfs_attempts *attempts;
@@ -30,6 +32,8 @@ struct sfs_attempt {
     uint64_t settings_version;
     char map[SFS_NAME_SIZE]; /* empty while a plain draft has none */
     bool in_doubt;           /* it may have committed */
+    bool sync;
+    size_t replicas;
     char *warnings;
 };
 
@@ -294,6 +298,8 @@ static int check_may_write(const struct sfs_attempt *attempt, const struct sfs_r
     if (!attempt->attempts->runtime->can_hold_maps)
         return SFS_FAIL(err, EROFS,
                         "this node can only read: without --listen no peer could fetch its maps");
+    if (attempt->attempts->runtime->duty != SFS__DUTY__SERVING)
+        return SFS_FAIL(err, EROFS, "this node is being drained, and takes no new maps");
     if (attempt->entry.kind == SFS_ON_CLOSE && recipe->settings.commit == SFS_COMMIT_RENAME)
         return SFS_FAIL(err, EPERM, "commit=rename: write to '%s.tmp' and rename that",
                         attempt->map);
@@ -313,6 +319,8 @@ static int try_start(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
     if (!recipe || check_may_write(attempt, recipe, err) < 0)
         return -1;
     attempt->settings_version = summary.settings_version;
+    attempt->sync = recipe->settings.sync;
+    attempt->replicas = recipe->settings.replicas;
     if (attempt->map[0])
         SFS_TRY(register_attempt(attempt, verdict, wait, err));
     else if (!summary.settings_fixed)
@@ -598,9 +606,19 @@ static void succeed(struct sfs_attempt *attempt, const struct sfs_written *writt
     unlist_and_unmark(attempt);
 }
 
-static int ask_to_commit(struct sfs_attempt *attempt, const struct sfs_written *written,
-                         struct sfs_verdict *verdict, const struct sfs_wait *caller,
-                         struct sfs_error *err)
+static int replicate(struct sfs_attempt *attempt, const struct sfs_written *written,
+                     const struct sfs_wait *wait, struct sfs_error *err)
+{
+    struct sfs_original original = {sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id,
+                                    attempt->map, written->digest, attempt->sync};
+    return attempt->replicas > 1 ? sfs_replicate_for_commit(attempt->attempts->replicator, original,
+                                                            attempt->replicas, wait, err)
+                                 : 0;
+}
+
+static int send_commit(struct sfs_attempt *attempt, const struct sfs_written *written,
+                       struct sfs_verdict *verdict, const struct sfs_wait *caller,
+                       struct sfs_error *err)
 {
     struct sfs_entry *entry = &attempt->entry;
     struct sfs_commit commit = {attempt->map, entry->id, entry->spills, written,
@@ -615,6 +633,23 @@ static int ask_to_commit(struct sfs_attempt *attempt, const struct sfs_written *
     }
     attempt->in_doubt = !verdict->answered;
     return result;
+}
+
+/* The tracker forgets staged copies when it restarts, and passes over those of a node that has
+ * fallen silent meanwhile, so they may have to be made again. */
+static int ask_to_commit(struct sfs_attempt *attempt, const struct sfs_written *written,
+                         struct sfs_verdict *verdict, const struct sfs_wait *caller,
+                         struct sfs_error *err)
+{
+    for (int tries = 1;; tries++) {
+        struct sfs_wait wait = sfs_runtime_wait(attempt->attempts->runtime, caller);
+        *verdict = (struct sfs_verdict){.answered = true};
+        if (!attempt->in_doubt)
+            SFS_TRY(replicate(attempt, written, &wait, err));
+        int result = send_commit(attempt, written, verdict, caller, err);
+        if (verdict->refusal != SFS__REFUSAL_KIND__TOO_FEW_COPIES || tries == MOST_COMMIT_TRIES)
+            return result;
+    }
 }
 
 static int finish_and_commit(struct sfs_attempt *attempt, const struct sfs_wait *wait,

@@ -3,6 +3,7 @@
 
 #include "node/closes.h"
 #include "node/registry.h"
+#include "node/replicator.h"
 
 struct sfs_attempts {
     struct sfs_runtime *runtime;
@@ -12,6 +13,7 @@ struct sfs_attempts {
     _Atomic uint64_t last_id;
     _Atomic uint64_t releases; /* rises when the tracker has let go of something on this node */
     atomic_bool has_new_marks; /* of drafts, which are not durable yet */
+    const struct sfs_replicator *replicator; /* the owner sets it, if shuffles may have replicas */
 };
 
 int sfs_attempts_init(struct sfs_attempts *attempts, struct sfs_runtime *runtime,

@@ -18,8 +18,8 @@ struct sfs_owner {
 struct sfs_summary {
     uint64_t created_ns, last_commit_ns;
     struct sfs_owner owner;
-    uint32_t partitions, maps_expected, format;
-    uint32_t committed, lost, absent_keys;
+    uint32_t partitions, maps_expected, format, replicas;
+    uint32_t committed, lost, under_replicated, absent_keys;
     bool list_empty, settings_fixed, sealed, complete;
     uint64_t stamp, generation, spills, header_fingerprint;
     uint64_t run, settings_version, header_version;

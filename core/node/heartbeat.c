@@ -35,6 +35,7 @@ static int send_heartbeat(struct sfs_heart *heart, struct sfs_exchange *exchange
     heartbeat->address = (char *)heart->address;
     heartbeat->protocol = SFS_PROTOCOL;
     heartbeat->home = heart->home;
+    heartbeat->zone = (char *)heart->attempts->runtime->zone;
     heartbeat->heard_run = heart->run;
     heartbeat->heard_clock = heart->clock;
     sfs_catalog_describe(heart->catalog, heart->asks_what_is_gone, heartbeat, &heart->region);
@@ -46,11 +47,16 @@ static int send_heartbeat(struct sfs_heart *heart, struct sfs_exchange *exchange
 int sfs_heart_beat(struct sfs_heart *heart, const struct sfs_wait *wait, struct sfs_error *err)
 {
     SFS_ASKING(exchange, HEARTBEAT, heartbeat, &heart->next);
+    struct sfs_drain_moment sent =
+        heart->drain ? sfs_drain_before_heartbeat(heart->drain) : (struct sfs_drain_moment){0};
+    heart->next.duty = sent.duty;
     int result = send_heartbeat(heart, &exchange, wait, err);
     /* If that was lost, the next news calls for the same again. */
     sfs_heart_clear(heart);
     if (result == 0)
         take_news(heart, &exchange);
+    if (result == 0 && heart->drain)
+        sfs_drain_take_news(heart->drain, sent, exchange.reply->news);
     return result;
 }
 

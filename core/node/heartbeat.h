@@ -2,14 +2,15 @@
  * or the next is due, so they are sent one after another. Not thread-safe. */
 #pragma once
 
-#include "node/attempts.h"
+#include "node/drain.h"
 
-/* Set the first four, and zero the rest. */
+/* Set the first five, and zero the rest. */
 struct sfs_heart {
     struct sfs_catalog *catalog;
     struct sfs_attempts *attempts;
     const char *address;
-    uint64_t home; /* see Member in state.proto */
+    uint64_t home;           /* see Member in state.proto */
+    struct sfs_drain *drain; /* may be NULL */
 
     uint64_t run, clock; /* of the last news */
     uint64_t shuffles_removed, copies_released;

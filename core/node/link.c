@@ -8,6 +8,7 @@ struct sfs_link {
     struct sfs_tracker *tracker;
     bool is_local;
     uint64_t incarnation;
+    _Atomic uint64_t last_serial;
 
     pthread_mutex_t lock;
     struct sfs_identity identity;
@@ -113,6 +114,7 @@ static Sfs__Reply *send_once(struct sfs_link *link, struct sfs_exchange *exchang
     request.node = identity.node;
     request.incarnation = link->incarnation;
     request.seen = &seen;
+    request.serial = ++link->last_serial;
     request.members_known = sfs_membership_version(link->membership, seen.run);
     exchange->sent_ms = sfs_now_ms();
     /* Half of the time that is left, so that the answer comes before the caller gives up. */

@@ -68,8 +68,10 @@ static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_
         const char *name = piece->map->name;
         struct sfs_map_facts facts = {0};
         bool is_gone = sfs_shuffle_is_gone(shuffle);
-        if (!is_gone && !any_changed && !piece->map->lost)
+        if (!is_gone && !any_changed && !piece->map->lost) {
+            sfs_piece_pass_on(piece, piece->map->copies, piece->map->copy_count);
             continue;
+        }
         wait = sfs_brief_wait(caller);
         if (!is_gone && !sfs_map_recall(shuffle, name, &facts) &&
             !(*tracker_answers =
@@ -81,7 +83,11 @@ static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_
         }
         struct sfs_piece before = *piece;
         SFS_TRY(sfs_locate(shuffle, &facts.map, piece, err));
-        moved |= piece->attempt != before.attempt || piece->node != before.node;
+        bool has_moved = piece->attempt != before.attempt || piece->node != before.node;
+        /* To go round the same copies again is no news, and earns no more time. */
+        piece->needs_other_copy &= !has_moved;
+        sfs_piece_pass_on(piece, facts.map.copies, facts.map.copy_count);
+        moved |= has_moved;
     }
     return moved;
 }

@@ -8,6 +8,8 @@ struct member {
     uint64_t id;
     uint32_t protocol;
     bool silent;
+    Sfs__Duty duty;
+    char zone[SFS_ZONE_SIZE];
     UT_hash_handle hh;
     char address[];
 };
@@ -62,7 +64,9 @@ static int put(struct sfs_membership *membership, const Sfs__Member *given, stru
     size_t address_size = strlen(given->address) + 1;
     if (!(member = sfs_calloc(1, sizeof *member + address_size, err)))
         return -1;
-    *member = (struct member){given->id, given->protocol, given->presence == SFS__PRESENCE__SILENT};
+    *member = (struct member){given->id, given->protocol, given->presence == SFS__PRESENCE__SILENT,
+                              given->duty};
+    (void)snprintf(member->zone, sizeof member->zone, "%s", given->zone);
     memcpy(member->address, given->address, address_size);
     HASH_ADD(hh, membership->members, id, sizeof member->id, member);
     if (SFS_HASH_ADDED(member))
@@ -99,6 +103,44 @@ bool sfs_membership_find(void *context, uint64_t node, char address[SFS_ADDRESS_
     return member && !member->silent && address[0];
 }
 
+static bool can_take_copy(const struct member *member, const struct sfs_choice *choice)
+{
+    return !member->silent && member->duty == SFS__DUTY__SERVING && member->address[0] &&
+           member->protocol >= SFS_PROTOCOL &&
+           !sfs_is_among(choice->holders, choice->holder_count, member->id) &&
+           !sfs_is_among(choice->excluded, choice->excluded_count, member->id);
+}
+
+/* A holder that is being drained leaves its zone free. */
+static bool has_new_zone(const struct sfs_membership *membership, const struct member *member,
+                         const struct sfs_choice *choice)
+{
+    for (size_t i = 0; i < choice->holder_count; i++) {
+        const struct member *holder = find(membership, choice->holders[i]);
+        if (holder && holder->duty == SFS__DUTY__SERVING && strcmp(holder->zone, member->zone) == 0)
+            return false;
+    }
+    return true;
+}
+
+uint64_t sfs_membership_choose(struct sfs_membership *membership, const struct sfs_choice *choice)
+{
+    SFS_LOCKED(&membership->lock);
+    uint64_t best = 0, best_rank = 0;
+    for (const struct member *member = membership->members; member; member = member->hh.next) {
+        if (!can_take_copy(member, choice))
+            continue;
+        uint64_t rank = (uint64_t)has_new_zone(membership, member, choice) << 63 |
+                        (uint64_t)!sfs_suspects_have(choice->suspects, member->id) << 62 |
+                        sfs_mix(choice->seed + member->id) >> 2;
+        if (rank >= best_rank) {
+            best = member->id;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
 struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *count,
                                      struct sfs_error *err)
 {
@@ -108,7 +150,8 @@ struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *
     for (const struct member *member = membership->members; peers && member;
          member = member->hh.next) {
         struct sfs_peer *peer = &peers[(*count)++];
-        *peer = (struct sfs_peer){member->id, member->silent};
+        *peer = (struct sfs_peer){member->id, member->silent, member->duty};
+        memcpy(peer->zone, member->zone, sizeof peer->zone);
         (void)snprintf(peer->address, sizeof peer->address, "%s", member->address);
     }
     return peers;

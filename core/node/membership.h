@@ -3,11 +3,13 @@
 
 #include "messages/messages.h"
 #include "model/names.h"
+#include "model/suspects.h"
 
 struct sfs_peer {
     uint64_t id;
     bool silent;
-    char address[SFS_ADDRESS_SIZE];
+    Sfs__Duty duty;
+    char address[SFS_ADDRESS_SIZE], zone[SFS_ZONE_SIZE];
 };
 
 struct sfs_membership;
@@ -23,6 +25,19 @@ int sfs_membership_update(struct sfs_membership *membership, uint64_t run,
 
 /* Copies the node's address; false if it is silent or unknown, or does not listen. */
 bool sfs_membership_find(void *membership, uint64_t node, char address[SFS_ADDRESS_SIZE]);
+
+struct sfs_choice {
+    uint64_t seed;           /* different seeds spread the choices evenly */
+    const uint64_t *holders; /* these are not chosen, nor their zones if that can be helped */
+    size_t holder_count;
+    const uint64_t *excluded;
+    size_t excluded_count;
+    struct sfs_suspects *suspects; /* are chosen last */
+};
+
+/* A node that can take a copy, or 0 if there is none. */
+uint64_t sfs_membership_choose(struct sfs_membership *membership, const struct sfs_choice *choice);
+
 /* For the caller to free. */
 struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *count,
                                      struct sfs_error *err);

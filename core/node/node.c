@@ -5,6 +5,7 @@
 #include "model/plugins.h"
 #include "net/remote.h"
 #include "net/server.h"
+#include "node/copier.h"
 #include "node/locator.h"
 #include "node/shuffles.h"
 #include "node/upkeep.h"
@@ -26,7 +27,10 @@ struct sfs_node {
     struct sfs_adapter *adapter;
     struct sfs_link *link;
     struct sfs_catalog *catalog;
+    struct sfs_replicator replicator;
     struct sfs_attempts attempts;
+    struct sfs_drain drain;
+    struct sfs_copier *copier;
     struct sfs_read_context reading;
     struct sfs_server_counters served;
     struct sfs_server *server;
@@ -53,6 +57,19 @@ struct sfs_read_context *sfs_node_reading(struct sfs_node *node)
     return &node->reading;
 }
 
+int sfs_node_drain(struct sfs_node *node, struct sfs_error *err)
+{
+    if (node->service)
+        return SFS_FAIL(err, EBUSY,
+                        "this node is the tracker, and the cluster cannot do without it");
+    return sfs_drain_begin(&node->drain, err);
+}
+
+struct sfs_drain *sfs_node_draining(struct sfs_node *node)
+{
+    return &node->drain;
+}
+
 int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err)
 {
     struct sfs_runtime *runtime = node->runtime;
@@ -63,6 +80,8 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
                                        .cluster = sfs_link_identity(node->link).cluster,
                                        .address = node->address,
                                        .store = node->options->store,
+                                       .zone = runtime->zone,
+                                       .duty = runtime->duty,
                                        .is_tracker = node->service != NULL,
                                        .tracker_answers = runtime->tracker_answers,
                                        .memory_budget = sfs_budget_limit(runtime->budget),
@@ -73,6 +92,7 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
                                        .tracker_state_bytes = tracker.state_bytes,
                                        .written_bytes = runtime->written_bytes,
                                        .commits = runtime->commits,
+                                       .copies_made = runtime->copies_made,
                                        .failed_attempts = runtime->failed_attempts,
                                        .fetched_bytes = node->remote.fetched_bytes,
                                        .fetch_requests = node->remote.fetch_requests,
@@ -91,6 +111,12 @@ static void print_metrics(void *node, struct sfs_buffer *out)
     struct sfs_error lack_of_memory;
     out->failed |= sfs_node_status(node, &status, &lack_of_memory) < 0;
     sfs_node_status_print_metrics(&status, out);
+}
+
+static int take_order(void *node, struct sfs_slice order, struct sfs_buffer *outcome,
+                      struct sfs_error *err)
+{
+    return sfs_copier_take_order(((struct sfs_node *)node)->copier, order, outcome, err);
 }
 
 static int find_map(void *context, const char *shuffle_name, const char *map,
@@ -183,9 +209,16 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
                                               .max_in_flight = node->options->max_in_flight,
                                               .max_peers = node->options->max_peers,
                                               .timeout_ms = runtime->timeout_ms,
+                                              .suspects = &runtime->suspects,
                                               .lock = PTHREAD_MUTEX_INITIALIZER,
                                               .changed = PTHREAD_COND_INITIALIZER};
-    return sfs_attempts_init(&node->attempts, runtime, node->link, err);
+    SFS_TRY(sfs_attempts_init(&node->attempts, runtime, node->link, err));
+    node->replicator = (struct sfs_replicator){runtime, node->membership, &node->remote};
+    node->attempts.replicator = &node->replicator;
+    sfs_drain_init(&node->drain, &node->attempts);
+    node->copier =
+        sfs_copier_new(&node->attempts, &node->remote.blocks, node->options->repair_rate, err);
+    return node->copier ? 0 : -1;
 }
 
 /* Takes the listener's socket. */
@@ -196,6 +229,7 @@ static int serve(struct sfs_node *node, const struct sfs_listener *listener, str
                                             node->options->thread_per_connection,
                                         .store = node->runtime->store,
                                         .find_map = find_map,
+                                        .take_order = take_order,
                                         .print_metrics = print_metrics,
                                         .context = node,
                                         .counters = &node->served};
@@ -218,7 +252,8 @@ static int start(struct sfs_node *node, struct sfs_error *err)
                                           .memory = sfs_node_options_budget(options),
                                           .disk_cache = options->cache_size,
                                           .timeout_ms = (int64_t)options->timeout_ms,
-                                          .merge_maps = options->merge_maps};
+                                          .merge_maps = options->merge_maps,
+                                          .zone = options->zone};
     if (!(node->runtime = sfs_runtime_new(&runtime, err)))
         return -1;
 
@@ -231,9 +266,11 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     SFS_TRY(open_modules(node, err));
     if (sfs_take_fd(&listening) >= 0)
         SFS_TRY(serve(node, &listener, err));
-    node->upkeep =
-        sfs_upkeep_start(node->catalog, &node->attempts, node->service, node->address, err);
-    return node->upkeep ? 0 : -1;
+    node->upkeep = sfs_upkeep_start(node->catalog, &node->drain, node->service, node->address, err);
+    if (!node->upkeep)
+        return -1;
+    sfs_copier_start(node->copier);
+    return 0;
 }
 
 struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct sfs_error *err)
@@ -254,10 +291,12 @@ void sfs_node_stop(struct sfs_node *node)
 {
     if (!node)
         return;
+    sfs_copier_stop(node->copier);
     sfs_upkeep_stop(node->upkeep);
     if (node->service)
         sfs_service_stop_holding(node->service);
     sfs_server_stop(node->server);
+    sfs_copier_free(node->copier);
     if (node->attempts.runtime)
         sfs_attempts_abandon(&node->attempts);
     sfs_catalog_free(node->catalog);

@@ -20,4 +20,8 @@ struct sfs_catalog *sfs_node_catalog(struct sfs_node *node);
 struct sfs_attempts *sfs_node_attempts(struct sfs_node *node);
 struct sfs_read_context *sfs_node_reading(struct sfs_node *node);
 
+/* Begins a drain, unless the node cannot be done without. */
+int sfs_node_drain(struct sfs_node *node, struct sfs_error *err);
+struct sfs_drain *sfs_node_draining(struct sfs_node *node);
+
 int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err);

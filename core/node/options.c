@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-enum type { PATH, ADDRESS, PLUGIN, SIZE, FRACTION, PEERS, MAPS, DURATION, TRANSFER };
+enum type { PATH, ZONE, ADDRESS, PLUGIN, SIZE, FRACTION, PEERS, MAPS, DURATION, TRANSFER };
 
 struct option {
     struct sfs_option_help help;
@@ -44,6 +44,12 @@ static const struct option table[] = {
      ADDRESS,
      AT(advertise)},
     {{"join", "HOST:PORT", "the tracker (default: this node is it)"}, ADDRESS, AT(join)},
+    {{"zone", "NAME", "what fails together, such as a rack; copies go to different ones"},
+     ZONE,
+     AT(zone)},
+    {{"repair-rate", "SIZE", "bytes a second that it takes in for repair and drain (default 100M)"},
+     SIZE,
+     AT(repair_rate)},
     {{"secret-file", "FILE", "the cluster's shared secret; needed beyond loopback"},
      PATH,
      AT(secret_file)},
@@ -77,6 +83,7 @@ void sfs_node_options_init(struct sfs_node_options *options)
                                          .max_in_flight = 48 * SFS_MIB,
                                          .max_peers = 5,
                                          .merge_maps = 128,
+                                         .repair_rate = 100 * SFS_MIB,
                                          .timeout_ms = 30000,
                                          .thread_per_connection = true};
 }
@@ -84,7 +91,7 @@ void sfs_node_options_init(struct sfs_node_options *options)
 void sfs_node_options_free(struct sfs_node_options *options)
 {
     for (const struct option *option = table; option < table + SFS_COUNT(table); option++)
-        if (option->type == PATH || option->type == ADDRESS)
+        if (option->type < PLUGIN)
             free(SFS_TAKE(*(char **)((char *)options + option->offset)));
     for (size_t i = 0; i < SFS_MOST_PLUGINS; i++)
         free(SFS_TAKE(options->plugins[i]));
@@ -124,6 +131,8 @@ static int set(struct sfs_node_options *options, const struct option *option, co
         return 0;
     if (option->type == ADDRESS)
         SFS_TRY(sfs_address_check(value, err));
+    if (option->type == ZONE && strlen(value) >= SFS_ZONE_SIZE)
+        return SFS_FAIL(err, EINVAL, "a zone's name has at most %d bytes", SFS_ZONE_SIZE - 1);
     char **text = field;
     while (option->type == PLUGIN && *text)
         if (++text == options->plugins + SFS_MOST_PLUGINS)

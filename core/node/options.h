@@ -7,12 +7,12 @@ enum { SFS_MOST_PLUGINS = 32 };
 
 /* Strings are owned, and NULL when unset. */
 struct sfs_node_options {
-    char *store, *listen, *advertise, *join;
+    char *store, *listen, *advertise, *join, *zone;
     char *secret_file, *tls_cert, *tls_key, *tls_ca;
     char *plugins[SFS_MOST_PLUGINS];
     uint64_t memory, cache_size; /* 0: worked out from the machine */
     double memory_fraction, safety_fraction;
-    uint64_t max_in_flight, max_peers, timeout_ms, merge_maps;
+    uint64_t max_in_flight, max_peers, timeout_ms, merge_maps, repair_rate;
     bool thread_per_connection;
 };
 

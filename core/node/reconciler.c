@@ -41,10 +41,7 @@ static int plan_assigned(const struct planning *plan, uint64_t shuffle, const ui
 
 static bool is_open(const Sfs__Assignment *assignment, uint64_t attempt)
 {
-    for (size_t i = 0; i < assignment->n_open_attempts; i++)
-        if (assignment->open_attempts[i] == attempt)
-            return true;
-    return false;
+    return sfs_is_among(assignment->open_attempts, assignment->n_open_attempts, attempt);
 }
 
 int sfs_plan_reconciling(const Sfs__Assignment *assignment, const struct sfs_holding *held,
@@ -116,7 +113,12 @@ static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t
         return SFS_FAIL(err, EINTR, "interrupted");
     switch (action) {
     case SFS_DELETE:
-        sfs_holding_drop(store, attempt, NULL);
+        /* Open files go on reading what a drain has moved, and look for it only once, at the end.
+         */
+        if (run->runtime->is_moving_copies && run->runtime->duty == SFS__DUTY__DRAINING)
+            run->again = true;
+        else
+            sfs_holding_drop(store, attempt, NULL);
         return 0;
     case SFS_REPORT_DAMAGED:
         /* It may have been written since the holdings were copied. */

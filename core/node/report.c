@@ -22,7 +22,7 @@ struct sfs_report {
 struct snapshot {
     struct sfs_summary summary;
     const Sfs__Report *told;                 /* by the tracker */
-    struct sfs_roster *roster;               /* only if a map is lost */
+    struct sfs_roster *roster;               /* only if a map lacks copies */
     struct sfs_buffer drafts, failed_drafts; /* as items of JSON lists */
     uint64_t spills;
     struct sfs_error last_error;
@@ -119,6 +119,12 @@ static void print_lists(const struct snapshot *snapshot, struct sfs_buffer *out)
     for (size_t i = 0; snapshot->roster && i < snapshot->roster->count; i++)
         if (snapshot->roster->maps[i].lost)
             add_item(out, sfs_json_text(snapshot->roster->maps[i].name));
+    start_list(out, "under_replicated");
+    for (size_t i = 0; snapshot->roster && i < snapshot->roster->count; i++) {
+        const struct sfs_roster_entry *map = &snapshot->roster->maps[i];
+        if (!map->lost && sfs_roster_entry_sound(map) < snapshot->summary.replicas)
+            add_item(out, sfs_json_text(map->name));
+    }
     start_list(out, "drafts");
     add_items(out, &snapshot->drafts);
     start_list(out, "writing");
@@ -163,7 +169,7 @@ static int fill(struct sfs_report *report, struct sfs_attempts *attempts,
     struct snapshot snapshot = {sfs_summary_of(exchange.reply), exchange.reply->report};
     struct sfs_summary of_roster = snapshot.summary;
     struct sfs_wait wait = sfs_runtime_wait(attempts->runtime, caller);
-    if (snapshot.summary.lost > 0 &&
+    if (snapshot.summary.lost + snapshot.summary.under_replicated > 0 &&
         !(snapshot.roster = sfs_shuffle_roster(shuffle, &of_roster, &wait, err)))
         return -1;
     /* So that the state and the list of lost maps agree. */

@@ -71,7 +71,8 @@ struct sfs_runtime *sfs_runtime_new(const struct sfs_runtime_options *options,
         return NULL;
     runtime->self = options->id;
     runtime->can_hold_maps = true;
-    runtime->timeout_ms = options->timeout_ms;
+    runtime->zone = options->zone ?: "";
+    runtime->timeout_ms = runtime->suspects.term_ms = options->timeout_ms;
     if (start(runtime, options, err) == 0)
         return runtime;
     sfs_runtime_free(runtime);

@@ -3,6 +3,8 @@
 
 #include "base/cache.h"
 #include "base/pool.h"
+#include "messages/messages.h"
+#include "model/suspects.h"
 #include "store/store.h"
 
 struct sfs_runtime_options {
@@ -11,14 +13,19 @@ struct sfs_runtime_options {
     size_t memory, disk_cache; /* the second may be 0, to go by the free space */
     int64_t timeout_ms;
     size_t merge_maps;
+    const char *zone; /* borrowed; may be NULL */
 };
 
-/* Once the node has started, only the atomic fields change. */
+/* Once the node has started, only the atomic fields and the suspects change. */
 struct sfs_runtime {
     uint64_t self;
     int64_t timeout_ms;
     struct sfs_store *store;
     bool can_hold_maps; /* false if no peer could fetch them */
+    const char *zone;   /* may be empty */
+    _Atomic Sfs__Duty duty;
+    atomic_bool is_moving_copies;
+    struct sfs_suspects suspects;
     struct sfs_budget *budget;
     struct sfs_cache *memory;    /* within the budget */
     struct sfs_cache *facts;     /* small, and beside the budget, so that writers cannot empty it */
@@ -26,7 +33,7 @@ struct sfs_runtime {
     struct sfs_pool *workers;    /* for work */
     struct sfs_pool *waiters;    /* for tasks that mostly wait */
     atomic_bool tracker_answers; /* the last heartbeat */
-    _Atomic uint64_t written_bytes, commits, failed_attempts;
+    _Atomic uint64_t written_bytes, copies_made, commits, failed_attempts;
     struct sfs_chores *chores;
 };
 

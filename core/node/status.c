@@ -19,15 +19,29 @@ static json_t *id_text(uint64_t id)
     return json_sprintf("%016" PRIx64, id);
 }
 
+static const char *state_text(Sfs__Duty duty, bool is_silent)
+{
+    return duty == SFS__DUTY__DRAINED   ? "left"
+           : is_silent                  ? "silent"
+           : duty == SFS__DUTY__SERVING ? "alive"
+                                        : "draining";
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text[0] ? sfs_json_text(text) : json_null();
+}
+
 static json_t *describe_peers(const struct sfs_node_status *status)
 {
     json_t *peers = json_array();
     for (const struct sfs_peer *peer = status->members;
          peer < status->members + status->member_count; peer++)
         if (peer->id != status->id &&
-            json_array_append_new(peers, json_pack("{so so ss sb}", "id", id_text(peer->id),
+            json_array_append_new(peers, json_pack("{so so ss so sb}", "id", id_text(peer->id),
                                                    "address", sfs_json_text(peer->address), "state",
-                                                   peer->silent ? "silent" : "alive", "tracker",
+                                                   state_text(peer->duty, peer->silent), "zone",
+                                                   text_or_null(peer->zone), "tracker",
                                                    peer->id == status->cluster)) < 0) {
             json_decref(peers);
             return NULL;
@@ -38,17 +52,17 @@ static json_t *describe_peers(const struct sfs_node_status *status)
 int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
                                struct sfs_error *err)
 {
-    json_t *object =
-        json_pack("{si so so sI sI sI sI sI sI so so sb sb so ss so}", "pid", getpid(), "id",
-                  id_text(status->id), "peers", describe_peers(status), "memory_budget",
-                  (json_int_t)status->memory_budget, "memory_used", (json_int_t)status->memory_used,
-                  "fetched_bytes", (json_int_t)status->fetched_bytes, "fetch_requests",
-                  (json_int_t)status->fetch_requests, "served_bytes",
-                  (json_int_t)status->served_bytes, "cache_bytes", (json_int_t)status->cache_bytes,
-                  "address", status->address[0] ? sfs_json_text(status->address) : json_null(),
-                  "cluster", id_text(status->cluster), "tracker", status->is_tracker,
-                  "tracker_answers", status->tracker_answers, "store", sfs_json_text(status->store),
-                  "version", SFS_VERSION, "incarnation", id_text(status->incarnation));
+    json_t *object = json_pack(
+        "{si so so sI sI sI sI sI sI so so sb sb so ss so ss so}", "pid", getpid(), "id",
+        id_text(status->id), "peers", describe_peers(status), "memory_budget",
+        (json_int_t)status->memory_budget, "memory_used", (json_int_t)status->memory_used,
+        "fetched_bytes", (json_int_t)status->fetched_bytes, "fetch_requests",
+        (json_int_t)status->fetch_requests, "served_bytes", (json_int_t)status->served_bytes,
+        "cache_bytes", (json_int_t)status->cache_bytes, "address", text_or_null(status->address),
+        "cluster", id_text(status->cluster), "tracker", status->is_tracker, "tracker_answers",
+        status->tracker_answers, "store", sfs_json_text(status->store), "version", SFS_VERSION,
+        "incarnation", id_text(status->incarnation), "state", state_text(status->duty, false),
+        "zone", text_or_null(status->zone));
     return sfs_json_dump(object, out, err);
 }
 
@@ -71,6 +85,7 @@ void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct 
          status->tracker_state_bytes},
         {"written_bytes_total", "Bytes written to maps.", status->written_bytes},
         {"commits_total", "Attempts that committed.", status->commits},
+        {"copies_made_total", "Copies made here of other nodes' maps.", status->copies_made},
         {"failed_attempts_total", "Attempts that failed.", status->failed_attempts},
         {"fetched_bytes_total", "Block bytes received from peers.", status->fetched_bytes},
         {"fetch_requests_total", "Requests to peers for block bytes.", status->fetch_requests},

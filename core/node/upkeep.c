@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "node/reconciler.h"
+#include "node/repair.h"
 #include "node/shuffles.h"
 #include "store/merge.h"
 #include "store/merge_queue.h"
@@ -17,7 +18,7 @@ struct sfs_upkeep {
     struct sfs_service *service;
     struct sfs_heart heart;
     atomic_bool stopping;
-    pthread_t threads[3];
+    pthread_t threads[4];
     size_t thread_count;
 };
 
@@ -127,6 +128,42 @@ static void *merge_small_maps(void *context)
     return NULL;
 }
 
+/* Returns how long to leave it, which grows while nothing can be copied. */
+static int64_t repair(struct sfs_upkeep *upkeep, int64_t last_pause_ms)
+{
+    struct sfs_runtime *runtime = upkeep->runtime;
+    struct sfs_wait wait = background_wait(upkeep, 0);
+    struct sfs_error err;
+    uint64_t made = 0;
+    runtime->is_moving_copies = true;
+    bool failed =
+        sfs_repair(upkeep->attempts->replicator, upkeep->attempts->link, &wait, &made, &err) < 0 &&
+        !upkeep->stopping;
+    runtime->is_moving_copies = false;
+    sfs_drain_note_obstacle(upkeep->heart.drain, failed ? &err : NULL);
+    if (failed && last_pause_ms == 0)
+        sfs_log("%s", err.message);
+    return failed
+               ? MIN(MAX(made ? 0 : 2 * last_pause_ms, LEAST_PAUSE_MS), runtime->timeout_ms / 6 + 1)
+               : 0;
+}
+
+static void *keep_copies(void *context)
+{
+    struct sfs_upkeep *upkeep = context;
+    for (int64_t pause_ms = 0, earliest_ms = 0; !upkeep->stopping;) {
+        if (sfs_drain_await_news(upkeep->heart.drain, TIDY_MS).copies_wanted == 0) {
+            sfs_drain_note_obstacle(upkeep->heart.drain, NULL);
+            pause_ms = 0;
+        } else if (!upkeep->stopping && upkeep->runtime->tracker_answers &&
+                   sfs_now_ms() >= earliest_ms) {
+            pause_ms = repair(upkeep, pause_ms);
+            earliest_ms = sfs_now_ms() + pause_ms;
+        }
+    }
+    return NULL;
+}
+
 /* The lock on the store proves that an earlier start with the same home has ended. */
 static int find_home(int store_fd, uint64_t *home, struct sfs_error *err)
 {
@@ -184,18 +221,20 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
         sfs_runtime_request_reconciling(runtime);
     SFS_TRY(sfs_draft_marks_list(runtime->store->root_fd, recover_draft, upkeep, err));
     SFS_TRY(start_thread(upkeep, do_chores, err));
+    SFS_TRY(start_thread(upkeep, keep_copies, err));
     return start_thread(upkeep, merge_small_maps, err);
 }
 
-struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_attempts *attempts,
+struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
                                     struct sfs_service *service, const char *address,
                                     struct sfs_error *err)
 {
     struct sfs_upkeep *upkeep = sfs_calloc(1, sizeof *upkeep, err);
     if (!upkeep)
         return NULL;
-    *upkeep =
-        (struct sfs_upkeep){attempts->runtime, attempts, service, {catalog, attempts, address}};
+    struct sfs_attempts *attempts = drain->attempts;
+    *upkeep = (struct sfs_upkeep){
+        attempts->runtime, attempts, service, {catalog, attempts, address, .drain = drain}};
     if (start(upkeep, err) == 0)
         return upkeep;
     sfs_upkeep_stop(upkeep);
@@ -208,6 +247,7 @@ void sfs_upkeep_stop(struct sfs_upkeep *upkeep)
         return;
     upkeep->stopping = true;
     sfs_runtime_wake(upkeep->runtime);
+    sfs_drain_wake(upkeep->heart.drain);
     sfs_merge_queue_wake(upkeep->runtime->store);
     if (upkeep->service)
         sfs_service_stop_holding(upkeep->service);

@@ -1,6 +1,6 @@
 /* The node's background threads. Heartbeats have one to themselves, so that a slow disk never
- * makes the node look silent. Another does what the runtime's queue asks for, and a third
- * merges small maps. */
+ * makes the node look silent. Another does what the runtime's queue asks for, a third merges
+ * small maps, and a fourth has copies made of those that lack one. */
 #pragma once
 
 #include "node/heartbeat.h"
@@ -10,7 +10,7 @@ struct sfs_upkeep;
 
 /* Joins the cluster, and returns once the store agrees with the tracker. `service` is NULL unless
  * the tracker is here. It borrows everything. */
-struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_attempts *attempts,
+struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
                                     struct sfs_service *service, const char *address,
                                     struct sfs_error *err);
 /* Says goodbye to the tracker. Accepts NULL. */

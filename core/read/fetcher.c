@@ -3,6 +3,10 @@
 #include "codec/codec.h"
 
 enum { REQUESTS_IN_FLIGHT = 5 };
+/* A peer is slow if it takes longer than this, and then as long as its bytes take at that rate. */
+enum { SLOW_MS = 1000, SLOW_BYTES_PER_MS = 8 << 10 };
+/* Each copy is tried twice before the tracker is asked. */
+enum { TRIES_WITHOUT_TRACKER = 2 * SFS_MOST_COPIES };
 
 /* One pass over the pieces that are not done. */
 struct round {
@@ -62,6 +66,45 @@ static void name_culprit(const struct sfs_block_request *request, bool is_local,
     sfs_error_prefix(err, "map '%s'", map->name);
 }
 
+static bool all_have_other_copies(const struct sfs_piece *pieces, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (pieces[i].map->copy_count == 0)
+            return false;
+    return true;
+}
+
+/* A peer gets little time where others would do. If it is asked although it is a suspect, so are
+ * they, and it may take any time once it has begun to answer. */
+static struct sfs_wait wait_for_peer(const struct sfs_read_context *context,
+                                     const struct sfs_block_request *request, uint64_t bytes)
+{
+    struct sfs_wait wait = *request->wait;
+    if (!all_have_other_copies(request->pieces, request->count))
+        return wait;
+    int64_t allowed_ms = context->timeout_ms / SFS_MOST_COPIES;
+    if (!sfs_suspects_have(context->suspects, request->node)) {
+        allowed_ms = MIN(allowed_ms, SLOW_MS + (int64_t)(bytes / SLOW_BYTES_PER_MS));
+        wait.patient = false;
+    }
+    wait.deadline_ms = MIN(wait.deadline_ms, sfs_now_ms() + allowed_ms);
+    return wait;
+}
+
+/* A bad reply is asked for once more, since only then does the peer check its own files. */
+static void give_up_on_copies(const struct sfs_read_context *context,
+                              struct sfs_block_request *request)
+{
+    bool is_local = request->node == context->self,
+         is_slow = sfs_now_ms() >= request->wait->deadline_ms;
+    if (!is_local && !is_slow && !request->suspicious)
+        return;
+    if (!is_local)
+        sfs_suspects_add(context->suspects, request->node);
+    for (size_t i = 0; i < request->count; i++)
+        request->pieces[i].needs_other_copy = true;
+}
+
 static void perform(struct round *round, struct sfs_block_request *request)
 {
     const struct sfs_read_context *context = round->fetcher->locator->context;
@@ -75,6 +118,8 @@ static void perform(struct round *round, struct sfs_block_request *request)
             request->pieces[i].done = true;
         return;
     }
+    if (err.code != EINTR)
+        give_up_on_copies(context, request);
     name_culprit(request, is_local, &err);
     note_failure(round, &err, is_local || err.is_final || err.code == EINTR);
 }
@@ -83,7 +128,10 @@ static void run_errand(struct sfs_task *task)
 {
     struct sfs_errand *errand = SFS_CONTAINER(task, struct sfs_errand, task);
     struct sfs_fetcher *fetcher = errand->round->fetcher;
-    perform(errand->round, &errand->request);
+    struct sfs_block_request request = errand->request;
+    struct sfs_wait wait = wait_for_peer(fetcher->locator->context, &request, errand->bytes);
+    request.wait = &wait;
+    perform(errand->round, &request);
     SFS_LOCKED(&fetcher->lock);
     DL_DELETE(fetcher->in_flight, errand);
     errand->round->running--;
@@ -214,19 +262,42 @@ static size_t arrange(struct sfs_piece *pieces, size_t count, uint64_t self)
     return remote;
 }
 
-/* Moves the pieces that are left to the front, and on to other copies. 1 if any moved. */
-static int relocate(struct sfs_locator *locator, struct sfs_piece *pieces, size_t *count,
-                    const struct sfs_wait *wait, struct sfs_error *err)
+void sfs_piece_pass_on(struct sfs_piece *piece, const struct sfs_copy *copies, size_t count)
+{
+    const struct sfs_copy *next =
+        piece->needs_other_copy ? sfs_copy_after(copies, count, piece->node) : NULL;
+    piece->needs_other_copy = false;
+    if (next) {
+        piece->node = next->node;
+        piece->attempt = next->attempt;
+    }
+}
+
+static void avoid_suspects(struct sfs_suspects *suspects, struct sfs_piece *pieces, size_t count)
+{
+    if (!sfs_suspects_exist(suspects))
+        return;
+    /* If all are suspects, it comes round to where it was. */
+    for (struct sfs_piece *piece = pieces; piece < pieces + count; piece++)
+        for (size_t step = 0;
+             step < piece->map->copy_count && sfs_suspects_have(suspects, piece->node); step++) {
+            piece->needs_other_copy = true;
+            sfs_piece_pass_on(piece, piece->map->copies, piece->map->copy_count);
+        }
+}
+
+/* Moves the pieces that are left to the front, and returns their number. */
+static size_t gather_left(struct sfs_piece *pieces, size_t count)
 {
     size_t left = 0;
-    for (size_t i = 0; i < *count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct sfs_piece piece = pieces[i];
         if (piece.done)
             continue;
         pieces[i] = pieces[left];
         pieces[left++] = piece;
     }
-    return locator->relocate(locator, pieces, *count = left, wait, err);
+    return left;
 }
 
 int sfs_fetch(struct sfs_fetcher *fetcher, enum sfs_block_operation operation,
@@ -235,6 +306,7 @@ int sfs_fetch(struct sfs_fetcher *fetcher, enum sfs_block_operation operation,
 {
     struct sfs_locator *locator = fetcher->locator;
     struct sfs_wait wait = *caller;
+    avoid_suspects(locator->context->suspects, pieces, count);
     for (int delay_ms = 0, tries = 0;; tries++, locator->context->retries++) {
         struct round round = {fetcher, operation,
                               .template = {.shuffle = locator->shuffle,
@@ -245,11 +317,19 @@ int sfs_fetch(struct sfs_fetcher *fetcher, enum sfs_block_operation operation,
         run_round(&round, pieces, arrange(pieces, count, locator->context->self), count);
         if (!round.failure.code)
             return 0;
-        int moved = round.failure.code == EINTR ? 0 : relocate(locator, pieces, &count, &wait, err);
+        count = gather_left(pieces, count);
+        bool goes_on = round.failure.code != EINTR;
+        if (goes_on && tries + 1 < TRIES_WITHOUT_TRACKER && all_have_other_copies(pieces, count)) {
+            for (struct sfs_piece *piece = pieces; piece < pieces + count; piece++)
+                sfs_piece_pass_on(piece, piece->map->copies, piece->map->copy_count);
+            continue;
+        }
+        int moved = goes_on ? locator->relocate(locator, pieces, count, &wait, err) : 0;
         SFS_TRY(moved);
         if (moved && wait.patient)
             wait.deadline_ms = sfs_now_ms() + locator->context->timeout_ms;
-        if (moved || (!round.hopeless && sfs_wait_back_off(&wait, &delay_ms)))
+        if (moved || ((!round.hopeless || (goes_on && all_have_other_copies(pieces, count))) &&
+                      sfs_wait_back_off(&wait, &delay_ms)))
             continue;
         *err = round.failure;
         if (err->code != ENOMEM)

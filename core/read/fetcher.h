@@ -1,11 +1,13 @@
 /* Gets pieces of blocks from wherever they are: it splits local from remote, asks several peers
- * at once within one reader's limits, and retries. Thread-safe. */
+ * at once within one reader's limits, and retries, with another copy where there is one.
+ * Thread-safe. */
 #pragma once
 
 #include "base/cache.h"
 #include "base/pool.h"
 #include "model/block_source.h"
 #include "model/roster.h"
+#include "model/suspects.h"
 
 /* Work that has waited this long for a peer is taken to be stuck, and no longer holds others up. */
 enum { SFS_STUCK_MS = 500 };
@@ -21,6 +23,7 @@ struct sfs_read_context {
     struct sfs_pool *waiters; /* for tasks that mostly wait */
     size_t max_in_flight, max_peers;
     int64_t timeout_ms;
+    struct sfs_suspects *suspects;
     _Atomic uint64_t retries;
 
     pthread_mutex_t lock; /* for the rest */
@@ -60,6 +63,9 @@ static inline struct sfs_piece sfs_piece_of(const struct sfs_roster_entry *map, 
     return (struct sfs_piece){
         .attempt = map->attempt, .partition = partition, .node = map->node, .map = map};
 }
+
+/* If the piece needs another copy, puts it at the next of these that is sound. */
+void sfs_piece_pass_on(struct sfs_piece *piece, const struct sfs_copy *copies, size_t count);
 
 /* Reorders the pieces. `sizes` is for SFS_BLOCKS_LIST. An error names the map and the peer. */
 int sfs_fetch(struct sfs_fetcher *fetcher, enum sfs_block_operation operation,

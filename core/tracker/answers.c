@@ -2,6 +2,9 @@
 
 #include "messages/map_page.h"
 #include "tracker/effects.h"
+#include "tracker/placement.h"
+
+enum { WANTED_PER_PAGE = 256 };
 
 #define ANSWER(reply, region, KIND, field)                                                         \
     ((reply)->answer_case = SFS__REPLY__ANSWER_##KIND, (reply)->field = SFS_KEEP(region, field))
@@ -23,9 +26,13 @@ void sfs_answer_members(const struct sfs_state *state, const Sfs__Request *reque
     for (const struct sfs_member_state *each = state->members; each; each = each->hh.next) {
         if (members.whole ? each->presence == SFS__PRESENCE__LEFT : each->changed_at <= since)
             continue;
-        Sfs__Member member = {SFS_IS(member), .id = each->id,
+        Sfs__Member member = {SFS_IS(member),
+                              .id = each->id,
                               .address = sfs_region_text(region, each->address),
-                              .presence = each->presence, .protocol = each->protocol};
+                              .presence = each->presence,
+                              .protocol = each->protocol,
+                              .zone = sfs_region_text(region, each->zone),
+                              .duty = each->duty};
         SFS_PUSH(region, members.members, members.n_members, SFS_KEEP(region, member));
     }
     reply->members = SFS_KEEP(region, members);
@@ -59,7 +66,8 @@ void sfs_answer_summary(const struct sfs_state *state, const struct sfs_shuffle_
                             .lost = shuffle->lost,
                             .stamp = shuffle->stamp,
                             .placement = shuffle->placement_changed_at,
-                            .absent_keys = absent_keys(shuffle)};
+                            .absent_keys = absent_keys(shuffle),
+                            .under_replicated = shuffle->under_replicated};
     Sfs__Shuffle made = sfs_shuffle_message(shuffle);
     Sfs__Progress progress = shuffle->progress;
     Sfs__Settings settings = shuffle->settings;
@@ -119,7 +127,38 @@ static void list_assigned(const struct sfs_state *state, uint64_t node, Sfs__Rep
     for (const struct sfs_open_attempt *each = sfs_state_member(state, node)->attempts; each;
          each = each->member_next)
         SFS_PUSH(region, assignment.open_attempts, assignment.n_open_attempts, each->id);
+    for (const struct sfs_open_attempt *each = state->attempts; each; each = each->hh.next)
+        for (size_t i = 0; i < each->staged_count; i++)
+            if (each->staged[i].node == node)
+                SFS_PUSH(region, assignment.open_attempts, assignment.n_open_attempts,
+                         each->staged[i].attempt);
     ANSWER(reply, region, ASSIGNMENT, assignment);
+}
+
+static void list_wanted(const struct sfs_state *state, const Sfs__Request *request,
+                        Sfs__Reply *reply, struct sfs_region *region)
+{
+    const Sfs__ListWanted *list = request->list_wanted;
+    const struct sfs_shuffle_state *resumed = sfs_state_shuffle(state, list->after_shuffle);
+    Sfs__Wanted wanted = {SFS_IS(wanted)};
+    for (const struct sfs_shuffle_state *each = resumed ?: state->shuffles;
+         each && wanted.n_maps == 0; each = each->hh.next) {
+        if (each->wanted == 0 || !sfs_state_holder(each, request->node))
+            continue;
+        wanted.shuffle = each->id;
+        wanted.sync = each->settings.sync;
+        struct sfs_name_cursor cursor =
+            sfs_name_table_after(&each->maps, each == resumed ? list->after_map : "");
+        for (struct sfs_map map;
+             wanted.n_maps < WANTED_PER_PAGE && sfs_map_table_next(&cursor, &map);) {
+            const struct sfs_member_state *source = sfs_placement_of(state, each, map).source;
+            if (!source || source->id != request->node)
+                continue;
+            sfs_state_locate(state, &map);
+            SFS_PUSH(region, wanted.maps, wanted.n_maps, sfs_map_message(region, &map));
+        }
+    }
+    ANSWER(reply, region, WANTED, wanted);
 }
 
 static void find_map(const struct sfs_state *state, const struct sfs_shuffle_state *shuffle,
@@ -186,13 +225,23 @@ static void get_report(const struct sfs_shuffle_state *shuffle, Sfs__Reply *repl
     ANSWER(reply, region, REPORT, report);
 }
 
-static void tell_outcome(const struct sfs_shuffle_state *shuffle, const Sfs__Commit *commit,
-                         Sfs__Reply *reply, struct sfs_region *region)
+static bool is_copy_of(const struct sfs_shuffle_state *shuffle, const char *name, uint64_t attempt)
 {
     struct sfs_map map;
-    Sfs__Committed committed = {SFS_IS(committed),
-                                .counts = sfs_map_table_find(&shuffle->maps, commit->map, &map) &&
-                                          sfs_map_has_attempt(&map, commit->attempt)};
+    return sfs_map_table_find(&shuffle->maps, name, &map) && sfs_map_has_attempt(&map, attempt);
+}
+
+static bool is_added(const struct sfs_state *state, const struct sfs_shuffle_state *shuffle,
+                     const Sfs__AddCopy *add)
+{
+    const struct sfs_open_attempt *open = sfs_state_attempt(state, add->staged_for);
+    return (open && sfs_attempt_has_staged(open, add->attempt)) ||
+           is_copy_of(shuffle, add->map, add->attempt);
+}
+
+static void tell_outcome(bool counts, Sfs__Reply *reply, struct sfs_region *region)
+{
+    Sfs__Committed committed = {SFS_IS(committed), .counts = counts};
     ANSWER(reply, region, COMMITTED, committed);
 }
 
@@ -204,6 +253,8 @@ void sfs_answer(const struct sfs_state *state, const struct sfs_shuffle_state *s
         list_shuffles(state, reply, region);
     else if (operation == SFS__REQUEST__OPERATION_LIST_ASSIGNED)
         list_assigned(state, request->node, reply, region);
+    else if (operation == SFS__REQUEST__OPERATION_LIST_WANTED)
+        list_wanted(state, request, reply, region);
     else if (!shuffle)
         return;
     else if (operation == SFS__REQUEST__OPERATION_FIND_MAP)
@@ -215,5 +266,8 @@ void sfs_answer(const struct sfs_state *state, const struct sfs_shuffle_state *s
     else if (operation == SFS__REQUEST__OPERATION_GET_REPORT)
         get_report(shuffle, reply, region);
     else if (operation == SFS__REQUEST__OPERATION_COMMIT)
-        tell_outcome(shuffle, request->commit, reply, region);
+        tell_outcome(is_copy_of(shuffle, request->commit->map, request->commit->attempt), reply,
+                     region);
+    else if (operation == SFS__REQUEST__OPERATION_ADD_COPY)
+        tell_outcome(is_added(state, shuffle, request->add_copy), reply, region);
 }

@@ -1,5 +1,7 @@
 #include "tracker/apply.h"
 
+#include "tracker/placement.h"
+
 enum { MOST_DEPARTED = 1024, ALLOCATION_OVERHEAD = 32 };
 
 /* One effect, and what it acts on. */
@@ -54,10 +56,25 @@ static int add_run(const struct target *at, const Sfs__Run *run)
     return 0;
 }
 
-static bool is_lost(const struct sfs_state *state, struct sfs_map map)
+/* Adds a map to the counts that also depend on its nodes, or with a `step` of -1 takes it off. */
+static void count_placement(const struct sfs_state *state, struct sfs_shuffle_state *shuffle,
+                            const struct sfs_map *map, int step)
 {
-    sfs_state_locate(state, &map);
-    return sfs_map_is_lost(&map);
+    struct sfs_placement placement = sfs_placement_of(state, shuffle, *map);
+    shuffle->lost += placement.is_lost ? step : 0;
+    shuffle->under_replicated += placement.is_under_replicated ? step : 0;
+    if (placement.source) {
+        shuffle->wanted += step;
+        placement.source->copies_wanted += step;
+    }
+}
+
+static void count_placements(const struct sfs_state *state, struct sfs_shuffle_state *shuffle,
+                             int step)
+{
+    struct sfs_name_cursor cursor = {&shuffle->maps};
+    for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
+        count_placement(state, shuffle, &map, step);
 }
 
 static void note_placement(const struct target *at, struct sfs_shuffle_state *shuffle)
@@ -66,17 +83,15 @@ static void note_placement(const struct target *at, struct sfs_shuffle_state *sh
     outdate(at, shuffle, SFS_MISLEADS);
 }
 
-static void recount_lost(const struct target *at, uint64_t node)
+static void count_placements_on(const struct target *at, uint64_t node, int step)
 {
     for (struct sfs_shuffle_state *shuffle = at->state->shuffles; shuffle;
          shuffle = shuffle->hh.next) {
         if (!sfs_state_holder(shuffle, node))
             continue;
-        shuffle->lost = 0;
-        struct sfs_name_cursor cursor = {&shuffle->maps};
-        for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
-            shuffle->lost += is_lost(at->state, map);
-        note_placement(at, shuffle);
+        count_placements(at->state, shuffle, step);
+        if (step > 0)
+            note_placement(at, shuffle);
     }
 }
 
@@ -84,7 +99,7 @@ static int put_member(const struct target *at, const Sfs__Member *given)
 {
     struct sfs_state *state = at->state;
     struct sfs_member_state *member = sfs_state_member(state, given->id);
-    if (strlen(given->address) >= SFS_ADDRESS_SIZE)
+    if (strlen(given->address) >= SFS_ADDRESS_SIZE || strlen(given->zone) >= SFS_ZONE_SIZE)
         return fail_misfit(at);
     if (!member) {
         if (!(member = allocate(at, sizeof *member)))
@@ -96,16 +111,21 @@ static int put_member(const struct target *at, const Sfs__Member *given)
             return SFS_FAIL_MEMORY(at->err);
         }
     }
-    bool reach_changes = member->presence != given->presence && member->copies > 0;
+    bool moves_copies =
+        member->copies > 0 && (member->presence != given->presence || member->duty != given->duty);
+    if (moves_copies)
+        count_placements_on(at, member->id, -1);
     member->presence = given->presence;
+    member->duty = given->duty;
     member->protocol = given->protocol;
     member->incarnation = given->incarnation;
     member->home = given->home;
     member->stopped = given->stopped;
     memcpy(member->address, given->address, strlen(given->address) + 1);
+    memcpy(member->zone, given->zone, strlen(given->zone) + 1);
     member->changed_at = state->members_changed_at = state->clock;
-    if (reach_changes)
-        recount_lost(at, member->id);
+    if (moves_copies)
+        count_placements_on(at, member->id, 1);
     return 0;
 }
 
@@ -139,8 +159,38 @@ static int make_shuffle(const struct target *at, uint64_t id, const Sfs__Shuffle
     return SFS_FAIL_MEMORY(at->err);
 }
 
+static void release_staged(const struct sfs_state *state, struct sfs_open_attempt *attempt,
+                           size_t index)
+{
+    struct sfs_copy *copy = &attempt->staged[index];
+    struct sfs_member_state *member = sfs_state_member(state, copy->node);
+    struct sfs_map map;
+    if (member && !(sfs_map_table_find(&attempt->shuffle->maps, attempt->map, &map) &&
+                    sfs_map_has_attempt(&map, copy->attempt)))
+        member->copies_released++;
+    memmove(copy, copy + 1, (--attempt->staged_count - index) * sizeof *copy);
+}
+
+/* It takes the place of one on the same node, or else of the oldest if there are enough. */
+static int stage_copy(const struct target *at, const Sfs__StagedCopy *given)
+{
+    struct sfs_open_attempt *attempt = sfs_state_attempt(at->state, given->of_attempt);
+    if (!attempt || !given->copy || sfs_replicas_of(at->shuffle) == 1)
+        return fail_misfit(at);
+    for (size_t i = attempt->staged_count; i-- > 0;)
+        if (attempt->staged[i].node == given->copy->node)
+            release_staged(at->state, attempt, i);
+    if (attempt->staged_count + 1 >= sfs_replicas_of(at->shuffle))
+        release_staged(at->state, attempt, 0);
+    attempt->staged[attempt->staged_count++] =
+        (struct sfs_copy){given->copy->node, given->copy->attempt};
+    return 0;
+}
+
 static void free_attempt(struct sfs_state *state, struct sfs_open_attempt *attempt)
 {
+    while (attempt->staged_count > 0)
+        release_staged(state, attempt, 0);
     HASH_DEL(state->attempts, attempt);
     DL_DELETE(attempt->shuffle->attempts, attempt);
     DL_DELETE2(attempt->member->attempts, attempt, member_prev, member_next);
@@ -255,7 +305,7 @@ static void count_map(const struct target *at, const struct sfs_map *map, int st
     if (map->bytes == 0 && sfs_state_has_totals(shuffle))
         shuffle->totals.stamp += share;
     shuffle->stamp += share;
-    shuffle->lost += is_lost(at->state, *map) ? step : 0;
+    count_placement(at->state, shuffle, map, step);
     shuffle->with_header += map->has_header ? step : 0;
     shuffle->with_records += map->bytes > 0 ? step : 0;
     for (size_t i = 0; i < SFS_MAX_FIELDS; i++)
@@ -332,6 +382,8 @@ static void free_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuf
 {
     while (shuffle->attempts)
         free_attempt(state, shuffle->attempts);
+    if (shuffle->wanted > 0)
+        count_placements(state, shuffle, -1);
     for (size_t i = 0; i < shuffle->holder_count; i++) {
         struct sfs_member_state *member = sfs_state_member(state, shuffle->holders[i].node);
         member->copies -= shuffle->holders[i].copies;
@@ -356,7 +408,8 @@ static void free_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuf
 static int set_settings(const struct target *at, Sfs__Settings given)
 {
     Sfs__Settings *settings = &at->shuffle->settings;
-    if (given.partitions == 0 || given.partitions > SFS_MAX_PARTITIONS)
+    if (given.partitions == 0 || given.partitions > SFS_MAX_PARTITIONS ||
+        given.replicas > SFS_MOST_COPIES)
         return fail_misfit(at);
     SFS_TRY(replace_bytes(at, &settings->text, given.text));
     given.base = settings->base;
@@ -413,6 +466,8 @@ static int apply_to_shuffle(const struct target *at, const Sfs__Effect *effect)
         if ((attempt = sfs_state_attempt(at->state, effect->attempt_ended->id)))
             free_attempt(at->state, attempt);
         return 0;
+    case SFS__EFFECT__KIND_STAGED:
+        return stage_copy(at, effect->staged);
     case SFS__EFFECT__KIND_FAILURE:
         return put_note(at, &shuffle->failures, effect->failure);
     case SFS__EFFECT__KIND_WARNINGS:

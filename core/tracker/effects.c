@@ -27,6 +27,7 @@ void sfs_effect_run(struct sfs_effects *effects, struct sfs_run started)
 void sfs_effect_member(struct sfs_effects *effects, Sfs__Member member)
 {
     member.address = sfs_region_text(&effects->region, member.address);
+    member.zone = sfs_region_text(&effects->region, member.zone ?: "");
     ADD(effects, 0, MEMBER, member);
 }
 
@@ -87,6 +88,15 @@ void sfs_effect_attempt_ended(struct sfs_effects *effects, const struct sfs_open
     ADD(effects, attempt->shuffle->id, ATTEMPT_ENDED, attempt_ended);
 }
 
+void sfs_effect_staged(struct sfs_effects *effects, const struct sfs_open_attempt *attempt,
+                       struct sfs_copy added)
+{
+    Sfs__Copy copy = {SFS_IS(copy), .node = added.node, .attempt = added.attempt};
+    Sfs__StagedCopy staged = {SFS_IS(staged_copy), .of_attempt = attempt->id,
+                              .copy = SFS_KEEP(&effects->region, copy)};
+    ADD(effects, attempt->shuffle->id, STAGED, staged);
+}
+
 void sfs_effect_note(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t shuffle,
                      const char *map, const char *text, uint64_t time_ns)
 {
@@ -124,7 +134,9 @@ Sfs__Member sfs_member_message(const struct sfs_member_state *member)
                          .protocol = member->protocol,
                          .incarnation = member->incarnation,
                          .home = member->home,
-                         .stopped = member->stopped};
+                         .stopped = member->stopped,
+                         .zone = (char *)member->zone,
+                         .duty = member->duty};
 }
 
 Sfs__Attempt sfs_attempt_message(const struct sfs_open_attempt *attempt)
@@ -158,6 +170,7 @@ int sfs_settings_message(struct sfs_slice text, uint64_t version, Sfs__Settings 
                                .format = (uint32_t)settings.format,
                                .ttl_ms = settings.ttl_ms,
                                .sync = settings.sync,
-                               .list_empty = settings.list_empty};
+                               .list_empty = settings.list_empty,
+                               .replicas = (uint32_t)settings.replicas};
     return 0;
 }

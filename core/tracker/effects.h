@@ -26,6 +26,8 @@ void sfs_effect_map(struct sfs_effects *effects, uint64_t shuffle, const struct 
 void sfs_effect_map_removed(struct sfs_effects *effects, uint64_t shuffle, const char *name);
 void sfs_effect_attempt(struct sfs_effects *effects, uint64_t shuffle, Sfs__Attempt attempt);
 void sfs_effect_attempt_ended(struct sfs_effects *effects, const struct sfs_open_attempt *attempt);
+void sfs_effect_staged(struct sfs_effects *effects, const struct sfs_open_attempt *attempt,
+                       struct sfs_copy added);
 /* `kind` is FAILURE, WARNINGS or LAST_ERROR. */
 void sfs_effect_note(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t shuffle,
                      const char *map, const char *text, uint64_t time_ns);

@@ -20,6 +20,7 @@ struct sfs_contact {
     uint64_t awaited_up_to; /* readers wait for the closes that it announced up to this clock */
     uint64_t rival;         /* another incarnation that wants its place */
     bool heard_since_rival;
+    uint64_t reconciled_serial; /* of its last request for what it should hold */
 
     struct sfs_lease *revoked; /* and not confirmed yet */
     UT_hash_handle hh;

@@ -1,6 +1,7 @@
 #include "tracker/rules.h"
 
 #include "base/text.h"
+#include "tracker/placement.h"
 
 #include <inttypes.h>
 
@@ -120,13 +121,6 @@ static void note_closing(const struct matter *at, const struct sfs_open_attempt 
 
 static const char restarted[] = "its node restarted, or lost the tracker, before it committed";
 
-static bool is_among(const uint64_t *ids, size_t count, uint64_t id)
-{
-    while (count > 0 && ids[count - 1] != id)
-        count--;
-    return count > 0;
-}
-
 static void take_news_of_attempts(const struct matter *at, const Sfs__Heartbeat *heartbeat)
 {
     const struct sfs_open_attempt *attempt;
@@ -137,7 +131,7 @@ static void take_news_of_attempts(const struct matter *at, const Sfs__Heartbeat 
     for (size_t i = 0; heartbeat->heard_run == at->state->run_count && i < heartbeat->n_reopened;
          i++)
         if ((attempt = find_own_attempt(at, heartbeat->reopened[i]->attempt)) &&
-            !is_among(heartbeat->abandoned, heartbeat->n_abandoned, attempt->id))
+            !sfs_is_among(heartbeat->abandoned, heartbeat->n_abandoned, attempt->id))
             note_closing(at, attempt, heartbeat->reopened[i]);
 }
 
@@ -146,6 +140,8 @@ static int decide_heartbeat(const struct matter *at, const Sfs__Heartbeat *heart
     const Sfs__Request *request = at->request;
     if (strlen(heartbeat->address) >= SFS_ADDRESS_SIZE)
         return SFS_REFUSE(at->refusal, INVALID, "'%.60s' is not an address", heartbeat->address);
+    if (strlen(heartbeat->zone) >= SFS_ZONE_SIZE || (unsigned)heartbeat->duty > SFS__DUTY__DRAINED)
+        return SFS_REFUSE(at->refusal, MALFORMED, "a heartbeat has a bad zone or duty");
     const struct sfs_member_state *member = sfs_state_member(at->state, request->node);
     bool has_restarted = member && member->incarnation != request->incarnation;
     if (member && member->stopped && !has_restarted)
@@ -155,12 +151,13 @@ static int decide_heartbeat(const struct matter *at, const Sfs__Heartbeat *heart
     else if (member)
         take_news_of_attempts(at, heartbeat);
     if (!member || has_restarted || member->presence != SFS__PRESENCE__ALIVE ||
-        strcmp(member->address, heartbeat->address) != 0)
-        sfs_effect_member(at->effects, (Sfs__Member){SFS_IS(member), .id = request->node,
-                                                     .address = heartbeat->address,
-                                                     .protocol = heartbeat->protocol,
-                                                     .incarnation = request->incarnation,
-                                                     .home = heartbeat->home});
+        strcmp(member->address, heartbeat->address) != 0 || member->duty != heartbeat->duty)
+        sfs_effect_member(
+            at->effects,
+            (Sfs__Member){SFS_IS(member), .id = request->node, .address = heartbeat->address,
+                          .protocol = heartbeat->protocol, .incarnation = request->incarnation,
+                          .home = heartbeat->home, .zone = heartbeat->zone,
+                          .duty = heartbeat->duty});
     return 0;
 }
 
@@ -395,7 +392,24 @@ static void add_to_totals(const struct matter *at, const Sfs__Commit *commit)
                           shuffle->stamp + sfs_mix(commit->attempt));
 }
 
-static void add_map(const struct matter *at, const Sfs__Commit *commit, uint64_t bytes)
+/* The map's copies become those of the attempt, but for any that would not last. */
+static int take_copies(const struct matter *at, const struct sfs_open_attempt *attempt,
+                       struct sfs_map *map)
+{
+    map->copy_count = 1;
+    map->copies[0] = (struct sfs_copy){attempt->member->id, attempt->id};
+    for (size_t i = 0; i < attempt->staged_count; i++)
+        if (sfs_copy_lasts(at->state, &attempt->staged[i]))
+            map->copies[map->copy_count++] = attempt->staged[i];
+    if (map->copy_count >= sfs_replicas_of(at->shuffle))
+        return 0;
+    return SFS_REFUSE(at->refusal, TOO_FEW_COPIES,
+                      "replicas=%zu, but only %zu of the nodes that are alive hold the map",
+                      sfs_replicas_of(at->shuffle), map->copy_count);
+}
+
+static int add_map(const struct matter *at, const Sfs__Commit *commit,
+                   const struct sfs_open_attempt *attempt, uint64_t bytes)
 {
     const struct sfs_shuffle_state *shuffle = at->shuffle;
     struct sfs_map map = {.name = commit->map,
@@ -404,9 +418,8 @@ static void add_map(const struct matter *at, const Sfs__Commit *commit, uint64_t
                           .bytes = bytes,
                           .committed_ns = at->occasion.time_ns,
                           .has_header = commit->header->fingerprint != 0,
-                          .absent_keys = bytes > 0 ? commit->absent_keys : 0,
-                          .copy_count = 1,
-                          .copies = {{at->request->node, commit->attempt}}};
+                          .absent_keys = bytes > 0 ? commit->absent_keys : 0};
+    SFS_TRY(take_copies(at, attempt, &map));
     if (map.has_header && shuffle->with_header == 0)
         sfs_effect_header(at->effects, shuffle->id, *commit->header);
     sfs_effect_map(at->effects, shuffle->id, &map);
@@ -414,12 +427,18 @@ static void add_map(const struct matter *at, const Sfs__Commit *commit, uint64_t
         sfs_effect_note(at->effects, SFS__EFFECT__KIND_WARNINGS, shuffle->id, map.name,
                         commit->warnings, map.committed_ns);
     add_to_totals(at, commit);
+    return 0;
+}
+
+static bool has_digest(const struct sfs_map *map, const Sfs__Digest *digest)
+{
+    return map->digest[0] == digest->lane0 && map->digest[1] == digest->lane1;
 }
 
 static int check_same_records(const struct matter *at, const struct sfs_map *map,
                               const Sfs__Digest *digest)
 {
-    if (map->digest[0] == digest->lane0 && map->digest[1] == digest->lane1)
+    if (has_digest(map, digest))
         return 0;
     return SFS_REFUSE(at->refusal, EXISTS,
                       "map '%s' has committed with other records, or in another order%s; to "
@@ -462,10 +481,9 @@ static int decide_commit(const struct matter *at, const Sfs__Commit *commit)
     }
     if (!committed) {
         SFS_TRY(check_room(at, commit->map));
-        add_map(at, commit, bytes);
+        SFS_TRY(add_map(at, commit, attempt, bytes));
     } else if (sfs_map_is_lost(&map)) {
-        map.copy_count = 1;
-        map.copies[0] = (struct sfs_copy){at->request->node, commit->attempt};
+        SFS_TRY(take_copies(at, attempt, &map));
         sfs_effect_map(at->effects, at->shuffle->id, &map);
     }
     withdraw_errors(at, commit->map);
@@ -473,6 +491,35 @@ static int decide_commit(const struct matter *at, const Sfs__Commit *commit)
     sfs_effect_attempt_ended(at->effects, attempt);
     at->decision->makes_more = true;
     make_durable(at);
+    return 0;
+}
+
+static void stage_copy(const struct matter *at, uint64_t for_attempt, struct sfs_copy added)
+{
+    const struct sfs_open_attempt *attempt = sfs_state_attempt(at->state, for_attempt);
+    if (attempt && attempt->shuffle == at->shuffle && attempt->member->id != added.node &&
+        sfs_replicas_of(at->shuffle) > 1 && !sfs_attempt_has_staged(attempt, added.attempt))
+        sfs_effect_staged(&at->decision->unlogged, attempt, added);
+}
+
+/* A copy that is of no use is no failure: the answer says whether it counts. */
+static int decide_add_copy(const struct matter *at, const Sfs__AddCopy *add)
+{
+    if (!add->digest || !add->attempt)
+        return SFS_REFUSE(at->refusal, MALFORMED, "a copy needs a digest and an id");
+    struct sfs_copy added = {at->request->node, add->attempt};
+    struct sfs_map map;
+    if (add->staged_for) {
+        stage_copy(at, add->staged_for, added);
+    } else if (sfs_map_table_find(&at->shuffle->maps, add->map, &map) &&
+               has_digest(&map, add->digest) && !sfs_map_has_attempt(&map, added.attempt) &&
+               sfs_placement_add(at->state, at->shuffle, &map, added)) {
+        sfs_effect_map(at->effects, at->shuffle->id, &map);
+        withdraw_errors(at, map.name);
+        at->decision->makes_more = true;
+        /* Whatever `sync` says, since the copy that it replaces is about to be deleted. */
+        at->decision->must_be_durable = true;
+    }
     return 0;
 }
 
@@ -597,6 +644,8 @@ static int decide_about_shuffle(const struct matter *at)
         return decide_closing(at, request->closing);
     case SFS__REQUEST__OPERATION_COMMIT:
         return decide_commit(at, request->commit);
+    case SFS__REQUEST__OPERATION_ADD_COPY:
+        return decide_add_copy(at, request->add_copy);
     case SFS__REQUEST__OPERATION_END:
         return decide_end(at, request->end);
     case SFS__REQUEST__OPERATION_FAIL_MAP:
@@ -625,6 +674,7 @@ static int decide(struct matter *at)
         return decide_leave(at);
     case SFS__REQUEST__OPERATION_LIST_SHUFFLES:
     case SFS__REQUEST__OPERATION_LIST_ASSIGNED:
+    case SFS__REQUEST__OPERATION_LIST_WANTED:
         return 0;
     default:
         break;

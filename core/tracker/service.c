@@ -145,6 +145,7 @@ static void end_leases(struct sfs_service *service, struct sfs_contact *contact)
     drop_old_leases(service, contact);
     sfs_leases_confirm(&service->leases, contact, UINT64_MAX);
     contact->leased_until_ms = 0;
+    contact->reconciled_serial = 0;
     pthread_cond_broadcast(&service->node_heard);
 }
 
@@ -155,10 +156,13 @@ static void tell_news(struct visit *visit)
     const struct sfs_member_state *member = sfs_state_member(state, visit->request->node);
     const Sfs__Heartbeat *heartbeat = visit->request->heartbeat;
     struct sfs_region *region = visit->region;
-    Sfs__News news = {SFS_IS(news), .interval_ms = (uint32_t)service->heartbeat_ms,
+    Sfs__News news = {SFS_IS(news),
+                      .interval_ms = (uint32_t)service->heartbeat_ms,
                       .lease_ms = (uint32_t)service->lease_ms,
                       .shuffles_removed = state->shuffles_removed,
-                      .copies_released = member ? member->copies_released : 0};
+                      .copies_released = member ? member->copies_released : 0,
+                      .copies = member ? member->copies : 0,
+                      .copies_wanted = member ? member->copies_wanted : 0};
     sfs_leases_tell(visit->contact, &news, region);
     for (const struct sfs_open_attempt *each = member ? member->attempts : NULL; each;
          each = each->member_next) {
@@ -172,6 +176,9 @@ static void tell_news(struct visit *visit)
             SFS_PUSH(region, news.gone, news.n_gone, heartbeat->known[i]);
     if (news.n_gone > 0)
         visit->must_be_durable = service->ledger.removal_must_be_durable;
+    /* On this news it may be destroyed. */
+    if (heartbeat->duty != SFS__DUTY__SERVING)
+        visit->must_be_durable = state->sequence;
     visit->reply->answer_case = SFS__REPLY__ANSWER_NEWS;
     visit->reply->news = SFS_KEEP(region, news);
 }
@@ -193,6 +200,7 @@ static int serve_heartbeat(struct visit *visit)
     const struct sfs_member_state *member = sfs_state_member(visit->state, contact->node);
     if (!member || member->incarnation != visit->request->incarnation)
         end_leases(service, contact);
+    contact->has_news |= member && member->duty != heartbeat->duty;
     hear(visit);
     SFS_TRY(execute(visit));
     bool knows_run = heartbeat->heard_run == visit->state->run_count;
@@ -331,6 +339,22 @@ static int serve_shuffle(struct visit *visit)
                              sfs_request_shuffle_name(request));
 }
 
+/* A node deletes what it was told does not count, so a request from before that must not count. */
+static int serve_added_copy(struct visit *visit)
+{
+    const Sfs__Request *request = visit->request;
+    if (request->serial < visit->contact->reconciled_serial || !request->seen ||
+        request->seen->run != visit->state->run_count)
+        return SFS_REFUSE(&visit->refusal, PENDING, "the request was overtaken");
+    int result = execute(visit);
+    const struct sfs_shuffle_state *shuffle = sfs_state_subject(visit->state, request);
+    visit->must_be_durable =
+        shuffle ? shuffle->must_be_durable : visit->service->ledger.removal_must_be_durable;
+    if (result == 0)
+        sfs_answer(visit->state, shuffle, request, visit->reply, visit->region);
+    return result;
+}
+
 static int serve(struct visit *visit)
 {
     const Sfs__Request *request = visit->request;
@@ -342,8 +366,13 @@ static int serve(struct visit *visit)
     case SFS__REQUEST__OPERATION_LEAVE:
         end_leases(visit->service, visit->contact);
         return execute(visit);
-    case SFS__REQUEST__OPERATION_LIST_SHUFFLES:
+    case SFS__REQUEST__OPERATION_ADD_COPY:
+        return serve_added_copy(visit);
     case SFS__REQUEST__OPERATION_LIST_ASSIGNED:
+        visit->contact->reconciled_serial = MAX(visit->contact->reconciled_serial, request->serial);
+        __attribute__((fallthrough));
+    case SFS__REQUEST__OPERATION_LIST_SHUFFLES:
+    case SFS__REQUEST__OPERATION_LIST_WANTED:
         visit->must_be_durable = visit->service->ledger.must_be_durable;
         sfs_answer(visit->state, NULL, request, visit->reply, visit->region);
         return 0;
@@ -495,7 +524,10 @@ static void notice_silence(struct sfs_service *service, int64_t now)
             sfs_decide_silence(member, sfs_wall_ns(), &decision);
         } else if (member->presence != SFS__PRESENCE__LEFT && member->copies == 0 &&
                    !member->attempts && member->id != service->options.self &&
-                   (member->stopped || silence_ms > TIMEOUTS_UNTIL_DEPARTURE * timeout_ms)) {
+                   (member->stopped ||
+                    silence_ms >
+                        (member->duty == SFS__DUTY__DRAINED ? 1 : TIMEOUTS_UNTIL_DEPARTURE) *
+                            timeout_ms)) {
             sfs_decide_departure(member, &decision);
         }
         record_or_log(service, &decision);

@@ -80,6 +80,14 @@ size_t sfs_state_count_attempts(const struct sfs_shuffle_state *shuffle, const c
     return count;
 }
 
+bool sfs_attempt_has_staged(const struct sfs_open_attempt *attempt, uint64_t copy_attempt)
+{
+    for (size_t i = 0; i < attempt->staged_count; i++)
+        if (attempt->staged[i].attempt == copy_attempt)
+            return true;
+    return false;
+}
+
 struct sfs_holder *sfs_state_holder(const struct sfs_shuffle_state *shuffle, uint64_t node)
 {
     for (size_t i = 0; i < shuffle->holder_count; i++)

@@ -21,6 +21,8 @@ struct sfs_open_attempt {
     uint64_t id, closing_sequence;
     bool may_commit, restates_closing;
     uint64_t changed_at;
+    size_t staged_count;
+    struct sfs_copy staged[SFS_MOST_COPIES - 1]; /* oldest first */
     struct sfs_member_state *member;
     struct sfs_shuffle_state *shuffle;
     struct sfs_open_attempt *prev, *next;               /* of its shuffle */
@@ -35,9 +37,10 @@ struct sfs_member_state {
     Sfs__Presence presence;
     uint32_t protocol;
     bool stopped;
-    char address[SFS_ADDRESS_SIZE];
+    Sfs__Duty duty;
+    char address[SFS_ADDRESS_SIZE], zone[SFS_ZONE_SIZE];
     uint64_t changed_at;
-    uint64_t copies, copies_released;
+    uint64_t copies, copies_released, copies_wanted;
     struct sfs_open_attempt *attempts;
     UT_hash_handle hh;
 };
@@ -75,7 +78,8 @@ struct sfs_shuffle_state {
 
     /* These follow from the maps. */
     uint64_t stamp;
-    uint32_t lost, with_header, with_records, lacking_key[SFS_MAX_FIELDS];
+    uint32_t lost, under_replicated, wanted; /* see placement.h */
+    uint32_t with_header, with_records, lacking_key[SFS_MAX_FIELDS];
     struct sfs_holder *holders;
     size_t holder_count, holder_capacity;
 
@@ -126,6 +130,7 @@ bool sfs_state_map(const struct sfs_state *state, const struct sfs_shuffle_state
                    const char *name, struct sfs_map *map);
 
 size_t sfs_state_count_attempts(const struct sfs_shuffle_state *shuffle, const char *map);
+bool sfs_attempt_has_staged(const struct sfs_open_attempt *attempt, uint64_t copy_attempt);
 struct sfs_holder *sfs_state_holder(const struct sfs_shuffle_state *shuffle, uint64_t node);
 struct sfs_note *sfs_note_find(struct sfs_note *notes, const char *map);
 /* The latest error that no retry has made good, or NULL. */

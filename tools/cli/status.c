@@ -143,9 +143,10 @@ static void print_peers(const json_t *node)
     const json_t *peer;
     size_t index;
     json_array_foreach (json_object_get(node, "peers"), index, peer)
-        sfs_print_line("peer %s: %s%s",
+        sfs_print_line("peer %s: %s%s%s%s",
                        text_in(peer, "address")[0] ? text_in(peer, "address") : text_in(peer, "id"),
-                       text_in(peer, "state"),
+                       text_in(peer, "state"), text_in(peer, "zone")[0] ? ", in zone " : "",
+                       text_in(peer, "zone"),
                        json_is_true(json_object_get(peer, "tracker")) ? ", the tracker" : "");
 }
 
@@ -156,7 +157,7 @@ static int print_shuffle(const char *job, struct sfs_error *err)
         return -1;
     sfs_print_line("%s: %s, generation %lld, %lld spills", job, progress_text(status).text,
                    number_in(status, "generation"), number_in(status, "spills"));
-    static const char *const lists[] = {"writing", "drafts", "failed", "lost"};
+    static const char *const lists[] = {"writing", "drafts", "failed", "lost", "under_replicated"};
     for (size_t i = 0; i < SFS_COUNT(lists); i++)
         print_maps(status, lists[i]);
     print_warnings(json_object_get(status, "warnings"));
@@ -202,6 +203,10 @@ static int print_node(const char *mount_point, struct sfs_error *err)
     sfs_print_line("node %s%s%s%s, pid %lld", text_in(node, "id"), address[0] ? " at " : "",
                    address, json_is_true(json_object_get(node, "tracker")) ? ", the tracker" : "",
                    number_in(node, "pid"));
+    if (text_in(node, "zone")[0])
+        sfs_print_line("zone: %s", text_in(node, "zone"));
+    if (strcmp(text_in(node, "state"), "alive") != 0 && text_in(node, "state")[0])
+        sfs_print_line("state: %s", text_in(node, "state"));
     sfs_print_line("store: %s", text_in(node, "store"));
     sfs_print_line("memory: %s of %s", size_text((double)number_in(node, "memory_used")).text,
                    size_text((double)number_in(node, "memory_budget")).text);

@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import random
+import shutil
 import socket
 from pathlib import Path
 
@@ -123,3 +124,14 @@ def requests(tracker):
 def connect(address):
     host, port = address.split(":")
     return socket.create_connection((host, int(port)), timeout=30)
+
+
+def destroy(node):
+    """The machine is gone, with its disk."""
+    node.kill()
+    shutil.rmtree(node.store)
+
+
+def held(node):
+    """How many outputs its store has, unless they are merged."""
+    return sum(path.suffix == ".meta" for path in node.stored_files())

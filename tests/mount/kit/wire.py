@@ -7,8 +7,9 @@ import xxhash
 
 READ, MEASURE, LIST = "/v1/blocks/read", "/v1/blocks/measure", "/v1/blocks/list"
 TRACKER, LEGACY_TRACKER = "/v2/tracker", "/v1/tracker"
+COPY = "/v1/copy"
 # The numbers of the operations' fields in tracker.proto.
-HEARTBEAT, LIST_MAPS, CREATE, CONFIGURE = 20, 32, 40, 41
+HEARTBEAT, ADD_COPY, LIST_MAPS, CREATE, CONFIGURE = 20, 25, 32, 40, 41
 BEGIN, CLOSING, COMMIT, REMOVE_MAP = 50, 51, 52, 54
 FRAME_HEADER = struct.Struct("<QIIQQ")
 

@@ -1,0 +1,11 @@
+/* Has copies made of those committed maps that the tracker says want another from this node:
+ * because a node is silent, a copy is damaged, or this node is being drained. Not thread-safe. */
+#pragma once
+
+#include "node/link.h"
+#include "node/replicator.h"
+
+/* Goes through them once, a copy at a time, and counts those that were made. It fails if any could
+ * not be, and says why the last could not. */
+int sfs_repair(const struct sfs_replicator *replicator, struct sfs_link *link,
+               const struct sfs_wait *wait, uint64_t *made, struct sfs_error *err);
