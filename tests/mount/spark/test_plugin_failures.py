@@ -3,13 +3,14 @@
 import os
 import re
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from kit.cluster import pause
-from kit.harness import eventually, shufflefs
+from kit.cluster import destroy, pause
+from kit.harness import BINARY, eventually, shufflefs, status
 from kit.spark_driver import needs_newest, plugin_marks, plugin_settings, shuffles
 
 pytestmark = plugin_marks("failures")
@@ -163,6 +164,52 @@ def test_nothing_stays_in_the_stores_after_the_application_stops(spark, nodes):
     spark.stop()
     assert [shuffles(node) for node in nodes] == [[], []]
     eventually(lambda: not any(node.stored_files() for node in nodes), timeout=60)
+
+
+def succeeded(spark):
+    return [task["succeeded"] for task in spark.tasks]
+
+
+def test_a_node_is_drained_under_both_stages_and_no_task_notices(spark, nodes, tmp_path):
+    with at_gate(tmp_path / "map", spark.map_stage, partitions=8, records=2000) as (maps, go):
+        go()
+        eventually(lambda: any(path.suffix == ".meta" for path in nodes[1].stored_files()))
+        draining = subprocess.Popen([BINARY, "drain", nodes[1].mount], stdout=subprocess.DEVNULL)
+        expected = maps.result()
+    assert succeeded(spark) == [True] * 6
+    try:
+        with at_gate(tmp_path / "reduce", spark.reduce_stage) as (reducing, go):
+            assert draining.wait(60) == 0
+            destroy(nodes[1])
+            go()
+            assert reducing.result() == expected
+    finally:
+        nodes[1].process or nodes[1].start()
+    assert succeeded(spark) == [True] * 8
+
+
+def test_with_replicas_two_nodes_are_destroyed_in_turn_and_no_task_fails(
+    driver, tracker, nodes, tmp_path
+):
+    settings = plugin_settings(*nodes, tracker) | {"spark.shufflefs.replicas": "2"}
+    driver.start("local[2]", settings)
+    expected = driver.map_stage(partitions=4, records=2000)
+    (job,) = (tracker.mount / name for name in shuffles(tracker))
+    try:
+        with at_gate(tmp_path / "gate", driver.reduce_stage) as (reducing, go):
+            destroy(nodes[0])
+            go()
+            assert reducing.result() == expected
+        assert succeeded(driver) == [True] * 4
+        eventually(lambda: any(peer["state"] == "silent" for peer in tracker.info()["peers"]))
+        eventually(lambda: not status(job)["under_replicated"])
+        destroy(nodes[1])
+        assert driver.reduce_stage() == expected
+        assert succeeded(driver) == [True] * 4
+    finally:
+        for node in nodes:
+            node.process or node.start()
+    driver.stop()
 
 
 @pytest.mark.parametrize("how", ["terminated", "killed"])

@@ -11,7 +11,8 @@ import org.apache.spark.storage.BlockManagerId;
 import scala.Option;
 
 /** A mount point and the daemon that served it when it was looked at. */
-record Mount(Path path, String nodeId, String incarnation, boolean trackerAnswers) {
+record Mount(
+    Path path, String nodeId, String incarnation, boolean trackerAnswers, boolean takesMaps) {
   static final ObjectMapper JSON = new ObjectMapper();
 
   static Mount at(Path path) throws IOException {
@@ -28,7 +29,8 @@ record Mount(Path path, String nodeId, String incarnation, boolean trackerAnswer
           path,
           node.get("id").asText(),
           node.get("incarnation").asText(),
-          node.path("tracker_answers").asBoolean());
+          node.path("tracker_answers").asBoolean(),
+          node.path("state").asText().equals("alive"));
     }
   }
 

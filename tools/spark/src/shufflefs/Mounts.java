@@ -57,24 +57,27 @@ final class Mounts {
     patienceMs = conf.getTimeAsMs("spark.shufflefs.mountTimeout", "30s");
   }
 
-  /** This process's own mount if it answers, or else the next that does. */
+  /** This process's own mount, or the next if that does not answer or is being drained. */
   Mount current() throws IOException {
     String executor = isDriver ? "" : SparkEnv.get().executorId();
     long own = executor.matches("\\d{1,18}") ? Long.parseLong(executor) : 0;
     IOException failure = null;
-    for (int i = 0; i < paths.size(); i++) {
+    Mount found = null;
+    for (int i = 0; i < paths.size() && (found == null || !found.takesMaps()); i++) {
       Path path = paths.get((int) ((own + i) % paths.size()));
       try {
         Mount mount = result(probe(path), PROBE_MS);
-        last = new Sighting(mount, System.nanoTime());
-        return mount;
+        found = found == null || mount.takesMaps() ? mount : found;
       } catch (TimeoutException e) {
         failure = new Frozen(path, PROBE_MS);
       } catch (IOException e) {
         failure = e;
       }
     }
-    last = null;
+    last = found == null ? null : new Sighting(found, System.nanoTime());
+    if (found != null) {
+      return found;
+    }
     throw new IOException(
         "No shufflefs mount answers at " + paths + " (" + KEY + "): " + failure.getMessage(),
         failure);
@@ -105,13 +108,17 @@ final class Mounts {
     return seen != null && System.nanoTime() - seen.timeNs < RECENT_NS ? seen.mount : await();
   }
 
-  /** Whether a failure is down to the daemon having ended, even if another has taken its place. */
+  /**
+   * Whether a failure may be down to the daemon having ended, even if another has taken its place,
+   * or to a drain having begun.
+   */
   boolean hasEnded(Mount mount, IOException failure) throws Frozen {
     if (failure instanceof Frozen frozen) {
       throw frozen;
     }
     try {
-      return !call(mount, () -> Mount.at(mount.path())).incarnation().equals(mount.incarnation());
+      Mount now = call(mount, () -> Mount.at(mount.path()));
+      return !now.incarnation().equals(mount.incarnation()) || now.takesMaps() != mount.takesMaps();
     } catch (Frozen frozen) {
       throw frozen;
     } catch (IOException e) {

@@ -35,6 +35,7 @@ final class Shuffles {
   private final Mounts mounts;
   private final long ttlSeconds;
   private final boolean sync;
+  private final int replicas;
   // Application ids repeat, between attempts and between cluster managers.
   private final String run = UUID.randomUUID().toString().substring(0, 8);
   private final Map<Integer, Entry> entries = new ConcurrentHashMap<>();
@@ -44,6 +45,10 @@ final class Shuffles {
     this.conf = conf;
     this.mounts = mounts;
     sync = conf.getBoolean("spark.shufflefs.sync", false);
+    replicas = conf.getInt("spark.shufflefs.replicas", 1);
+    if (replicas < 1 || replicas > 3) {
+      throw new IllegalArgumentException("spark.shufflefs.replicas must be 1, 2 or 3");
+    }
     ttlSeconds = conf.getTimeAsSeconds("spark.shufflefs.ttl", "1h");
     if (ttlSeconds < 1) {
       throw new IllegalArgumentException("spark.shufflefs.ttl must be at least 1s");
@@ -60,7 +65,7 @@ final class Shuffles {
             conf.getAppId().replace('/', '_') + "-" + run + "-" + id,
             "format=framed\nin_order=true\ncompress=none\ncommit=rename\n"
                 + ("partitions=" + Math.max(dependency.partitioner().numPartitions(), 1) + "\n")
-                + ("sync=" + sync + "\nttl=" + ttlSeconds + "\n"));
+                + ("sync=" + sync + "\nttl=" + ttlSeconds + "\nreplicas=" + replicas + "\n"));
     mounts.call(mount, () -> shuffle.create(mount));
     entries.put(id, new Entry(shuffle, new WeakReference<>(dependency)));
     return shuffle;
