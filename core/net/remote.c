@@ -13,12 +13,13 @@
 static const char first_release_refusal[] = "this node speaks version 1 of the protocol";
 
 struct call {
-    struct sfs_remote *remote;
+    struct sfs_remote *remote; /* NULL in a call to the tracker */
     uint64_t node;
     char address[SFS_ADDRESS_SIZE];
     struct sfs_buffer *reply;
     size_t longest;
     struct sfs_frame_receiver receiver;
+    const struct sfs_remote_tracker *tracker;
 };
 
 static int gather(void *context, struct sfs_slice bytes, struct sfs_error *err)
@@ -46,20 +47,25 @@ static int post_checked(struct call *call, struct sfs_post *post, struct sfs_buf
     SFS_TRY(sfs_buffer_check(body, err));
     post->body = sfs_buffer_slice(body);
     post->context = call;
-    SFS_TRY(sfs_http_post(call->remote->client, post, err));
+    SFS_TRY(sfs_http_post(call->remote ? call->remote->client : call->tracker->client, post, err));
     return call->reply ? check_reply(call->reply, err)
                        : sfs_frame_receiver_finish(&call->receiver, err);
 }
 
-static int call_tracker(struct sfs_tracker *tracker, struct sfs_slice request,
-                        struct sfs_buffer *reply, const struct sfs_wait *wait,
-                        struct sfs_error *err)
+static bool tracker_is_deposed(void *context)
 {
-    struct call call = {.remote = SFS_CONTAINER(tracker, struct sfs_remote, tracker),
-                        .reply = reply,
-                        .longest = LONGEST_TRACKER_REPLY};
-    struct sfs_post post = {.address = call.remote->tracker_address,
-                            .path = call.remote->tracker_path,
+    const struct sfs_remote_tracker *tracker = ((struct call *)context)->tracker;
+    return tracker->is_deposed && tracker->is_deposed(tracker->context);
+}
+
+int sfs_remote_tracker_call(const struct sfs_remote_tracker *tracker, struct sfs_slice request,
+                            struct sfs_buffer *reply, const struct sfs_wait *wait,
+                            struct sfs_error *err)
+{
+    struct call call = {.reply = reply, .longest = LONGEST_TRACKER_REPLY, .tracker = tracker};
+    struct sfs_post post = {.address = tracker->address,
+                            .path = tracker->path,
+                            .is_pointless = tracker_is_deposed,
                             .is_for_tracker = true,
                             .receive = gather,
                             .wait = wait};
@@ -163,7 +169,6 @@ static int list_blocks(struct sfs_block_source *source, struct sfs_block_request
 
 void sfs_remote_init(struct sfs_remote *remote)
 {
-    remote->tracker.call = call_tracker;
     remote->blocks = (struct sfs_block_source){{[SFS_BLOCKS_READ] = read_pieces,
                                                 [SFS_BLOCKS_MEASURE] = measure_pieces,
                                                 [SFS_BLOCKS_LIST] = list_blocks}};

@@ -2,17 +2,26 @@
 #pragma once
 
 #include "model/names.h"
-#include "model/tracker.h"
 #include "net/http_client.h"
 
 #include <stdatomic.h>
 
-struct sfs_remote {
-    struct sfs_tracker tracker;
-    struct sfs_block_source blocks;
-    /* The owner sets these five. */
+struct sfs_remote_tracker {
     struct sfs_http_client *client;
-    const char *tracker_address, *tracker_path;
+    const char *address, *path;
+    bool (*is_deposed)(void *context); /* asked now and then while nothing arrives; may be NULL */
+    void *context;
+};
+
+/* As sfs_tracker's call. */
+int sfs_remote_tracker_call(const struct sfs_remote_tracker *tracker, struct sfs_slice request,
+                            struct sfs_buffer *reply, const struct sfs_wait *wait,
+                            struct sfs_error *err);
+
+struct sfs_remote {
+    struct sfs_block_source blocks;
+    /* The owner sets these three. */
+    struct sfs_http_client *client;
     /* Copies the node's address; false if it is silent or unknown. */
     bool (*find_peer)(void *context, uint64_t node, char address[SFS_ADDRESS_SIZE]);
     void *context;
@@ -20,7 +29,7 @@ struct sfs_remote {
     _Atomic uint64_t fetched_bytes, fetch_requests;
 };
 
-/* Fills in the two interfaces. */
+/* Fills in the interface. */
 void sfs_remote_init(struct sfs_remote *remote);
 
 /* One try. It sends a packed CopyOrder, and appends the packed CopyOutcome. */

@@ -22,9 +22,9 @@ struct sfs_server_options {
     const struct sfs_access *access;
     bool thread_per_connection;
     struct sfs_store *store;
-    /* One for each version of the protocol. Unused ones have a NULL path, as all have on a node
-     * that is not the tracker. A call gets a thread of its own, so it may wait for other calls. */
-    struct sfs_tracker_route trackers[2];
+    /* Unused ones have a NULL path, as all have on a node that can never be the tracker.
+     * A call gets a thread of its own, so it may wait for other calls. */
+    struct sfs_tracker_route trackers[4];
     int (*find_map)(void *context, const char *shuffle, const char *map,
                     struct sfs_map_place *place, struct sfs_error *err);
     /* For a packed CopyOrder. It too gets a thread of its own. */

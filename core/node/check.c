@@ -1,6 +1,7 @@
 #include "node/check.h"
 
 #include "legacy/old_log.h"
+#include "node/founding.h"
 #include "store/files.h"
 #include "store/holdings.h"
 #include "store/store.h"
@@ -113,6 +114,7 @@ int sfs_check_store(struct sfs_check *check, struct sfs_error *err)
     if (!(checking.store = sfs_store_open(&options, err)))
         return -1;
     const struct sfs_identity *identity = &checking.store->identity;
-    return identity->cluster == identity->node ? check_committed(&checking, err)
-                                               : check_held(&checking, err);
+    return identity->cluster == identity->node && !sfs_store_has_moved(checking.store)
+               ? check_committed(&checking, err)
+               : check_held(&checking, err);
 }

@@ -1,7 +1,5 @@
 #include "node/node.h"
 
-#include "legacy/adapter.h"
-#include "legacy/old_log.h"
 #include "model/plugins.h"
 #include "net/remote.h"
 #include "net/server.h"
@@ -9,9 +7,7 @@
 #include "node/locator.h"
 #include "node/shuffles.h"
 #include "node/upkeep.h"
-#include "tracker/journal.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 struct sfs_node {
@@ -23,8 +19,7 @@ struct sfs_node {
     struct sfs_runtime *runtime;
     struct sfs_membership *membership;
     struct sfs_remote remote;
-    struct sfs_service *service; /* these two only on the tracker */
-    struct sfs_adapter *adapter;
+    struct sfs_seat *seat;
     struct sfs_link *link;
     struct sfs_catalog *catalog;
     struct sfs_replicator replicator;
@@ -59,9 +54,10 @@ struct sfs_read_context *sfs_node_reading(struct sfs_node *node)
 
 int sfs_node_drain(struct sfs_node *node, struct sfs_error *err)
 {
-    if (node->service)
+    if (sfs_seat_is_local(node->seat))
         return SFS_FAIL(err, EBUSY,
-                        "this node is the tracker, and the cluster cannot do without it");
+                        "this node is the tracker, and the cluster cannot do without it; with "
+                        "--etcd another could take over");
     return sfs_drain_begin(&node->drain, err);
 }
 
@@ -73,8 +69,6 @@ struct sfs_drain *sfs_node_draining(struct sfs_node *node)
 int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err)
 {
     struct sfs_runtime *runtime = node->runtime;
-    struct sfs_service_counts tracker =
-        node->service ? sfs_service_count(node->service) : (struct sfs_service_counts){0};
     *status = (struct sfs_node_status){.id = runtime->self,
                                        .incarnation = sfs_link_incarnation(node->link),
                                        .cluster = sfs_link_identity(node->link).cluster,
@@ -82,14 +76,10 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
                                        .store = node->options->store,
                                        .zone = runtime->zone,
                                        .duty = runtime->duty,
-                                       .is_tracker = node->service != NULL,
                                        .tracker_answers = runtime->tracker_answers,
                                        .memory_budget = sfs_budget_limit(runtime->budget),
                                        .memory_used = sfs_budget_used(runtime->budget),
                                        .cache_bytes = sfs_cache_cost(runtime->disk),
-                                       .tracker_requests = tracker.requests,
-                                       .tracker_heartbeats = tracker.heartbeats,
-                                       .tracker_state_bytes = tracker.state_bytes,
                                        .written_bytes = runtime->written_bytes,
                                        .commits = runtime->commits,
                                        .copies_made = runtime->copies_made,
@@ -101,6 +91,10 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
                                        .served_requests = node->served.requests,
                                        .served_largest_reply = node->served.largest_reply,
                                        .refused_requests = node->served.refused};
+    sfs_seat_describe(node->seat, &status->tracker);
+    /* A tracker that was not elected has given the cluster its own id. */
+    if (node->options->join)
+        status->tracker.node = status->cluster;
     status->members = sfs_membership_list(node->membership, &status->member_count, err);
     return status->members ? 0 : -1;
 }
@@ -142,44 +136,15 @@ static int find_map(void *context, const char *shuffle_name, const char *map,
     return 0;
 }
 
-/* A node told to join its own address is the tracker, so one command line serves every host. */
-static bool is_tracker(const struct sfs_node *node)
-{
-    const struct sfs_node_options *options = node->options;
-    return !options->join || strcmp(options->join, node->address) == 0 ||
-           (options->listen && strcmp(options->join, options->listen) == 0);
-}
-
-static int open_tracker(struct sfs_node *node, struct sfs_error *err)
-{
-    const struct sfs_runtime *runtime = node->runtime;
-    const struct sfs_store *store = runtime->store;
-    uint64_t cluster = store->identity.cluster;
-    if (cluster && cluster != runtime->self)
-        return SFS_FAIL(err, EXDEV,
-                        "the store %s belongs to the cluster %016" PRIx64
-                        "; give --join with its tracker, or use a new store",
-                        node->options->store, cluster);
-    struct sfs_service_options options = {NULL, !cluster, runtime->self, runtime->timeout_ms,
-                                          runtime->budget};
-    if (sfs_old_log_upgrade(store->root_fd, err) < 0 ||
-        !(options.storage = sfs_journal_new(store->root_fd, false, err)) ||
-        !(node->service = sfs_service_open(&options, err)))
-        return SFS_FAIL_WITHIN(err, "cannot open the store %s", node->options->store);
-    return (node->adapter = sfs_adapter_new(node->service, err)) ? 0 : -1;
-}
-
 static int open_remote(struct sfs_node *node, struct sfs_error *err)
 {
     const struct sfs_node_options *options = node->options;
     if (!(node->membership = sfs_membership_new(err)))
         return -1;
-    node->remote = (struct sfs_remote){.tracker_address = options->join,
-                                       .tracker_path = SFS_PATH_TRACKER,
-                                       .find_peer = sfs_membership_find,
-                                       .context = node->membership};
+    node->remote =
+        (struct sfs_remote){.find_peer = sfs_membership_find, .context = node->membership};
     sfs_remote_init(&node->remote);
-    if (!options->listen && !options->join)
+    if (!options->listen && !options->join && !options->etcd.urls)
         return 0;
     node->remote.client = sfs_http_client_new(&node->access, node->runtime->timeout_ms, err);
     return node->remote.client ? 0 : -1;
@@ -189,12 +154,13 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
 {
     struct sfs_runtime *runtime = node->runtime;
     SFS_TRY(open_remote(node, err));
-    if (is_tracker(node))
-        SFS_TRY(open_tracker(node, err));
-    runtime->can_hold_maps = node->service || node->address[0];
-    struct sfs_tracker *tracker =
-        node->service ? sfs_service_interface(node->service) : &node->remote.tracker;
-    if (!(node->link = sfs_link_new(runtime, node->membership, tracker, node->service, err)) ||
+    if (!(node->seat =
+              sfs_seat_new(node->options, runtime, node->remote.client, node->address, err)))
+        return -1;
+    bool is_local = sfs_seat_is_local(node->seat);
+    runtime->can_hold_maps = is_local || node->address[0];
+    struct sfs_tracker *tracker = sfs_seat_tracker(node->seat);
+    if (!(node->link = sfs_link_new(runtime, node->membership, tracker, is_local, err)) ||
         !(node->catalog = sfs_catalog_new(runtime, node->membership, node->link, err)))
         return -1;
     node->reading = (struct sfs_read_context){.self = runtime->self,
@@ -233,12 +199,7 @@ static int serve(struct sfs_node *node, const struct sfs_listener *listener, str
                                         .print_metrics = print_metrics,
                                         .context = node,
                                         .counters = &node->served};
-    if (node->service) {
-        server.trackers[0] =
-            (struct sfs_tracker_route){SFS_PATH_TRACKER, sfs_service_interface(node->service)};
-        server.trackers[1] = (struct sfs_tracker_route){SFS_PATH_LEGACY_TRACKER,
-                                                        sfs_adapter_interface(node->adapter)};
-    }
+    sfs_seat_add_routes(node->seat, &server);
     return (node->server = sfs_server_start(&server, listener, err)) ? 0 : -1;
 }
 
@@ -266,7 +227,7 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     SFS_TRY(open_modules(node, err));
     if (sfs_take_fd(&listening) >= 0)
         SFS_TRY(serve(node, &listener, err));
-    node->upkeep = sfs_upkeep_start(node->catalog, &node->drain, node->service, node->address, err);
+    node->upkeep = sfs_upkeep_start(node->catalog, &node->drain, node->seat, node->address, err);
     if (!node->upkeep)
         return -1;
     sfs_copier_start(node->copier);
@@ -293,16 +254,14 @@ void sfs_node_stop(struct sfs_node *node)
         return;
     sfs_copier_stop(node->copier);
     sfs_upkeep_stop(node->upkeep);
-    if (node->service)
-        sfs_service_stop_holding(node->service);
+    sfs_seat_leave(node->seat);
     sfs_server_stop(node->server);
     sfs_copier_free(node->copier);
     if (node->attempts.runtime)
         sfs_attempts_abandon(&node->attempts);
     sfs_catalog_free(node->catalog);
     sfs_link_free(node->link);
-    sfs_adapter_free(node->adapter);
-    sfs_service_close(node->service);
+    sfs_seat_free(node->seat);
     sfs_http_client_free(node->remote.client);
     sfs_membership_free(node->membership);
     sfs_runtime_free(node->runtime);

@@ -8,7 +8,21 @@
 
 #include <stdio.h>
 
-enum type { PATH, ZONE, ADDRESS, PLUGIN, SIZE, FRACTION, PEERS, MAPS, DURATION, TRANSFER };
+enum type {
+    PATH,
+    ZONE,
+    ADDRESS,
+    TEXT,
+    LIST,
+    PLUGIN,
+    SIZE,
+    FRACTION,
+    PEERS,
+    MAPS,
+    DURATION,
+    TRANSFER,
+    SWITCH
+};
 
 struct option {
     struct sfs_option_help help;
@@ -50,6 +64,18 @@ static const struct option table[] = {
     {{"repair-rate", "SIZE", "bytes a second that it takes in for repair and drain (default 100M)"},
      SIZE,
      AT(repair_rate)},
+    {{"etcd", "URL[,URL]", "in place of --join: keep the tracker's state in etcd, and elect it"},
+     LIST,
+     AT(etcd.urls)},
+    {{"cluster", "NAME", "the prefix of its keys in etcd (default: shufflefs)"},
+     TEXT,
+     AT(etcd.cluster)},
+    {{"etcd-ca", "FILE", "verify etcd against this authority (default: the system's)"},
+     PATH,
+     AT(etcd.ca)},
+    {{"etcd-cert", "FILE", "show etcd this certificate"}, PATH, AT(etcd.cert)},
+    {{"etcd-key", "FILE", "its private key"}, PATH, AT(etcd.key)},
+    {{"never-tracker", NULL, "with --etcd: this node is never elected"}, SWITCH, AT(never_tracker)},
     {{"secret-file", "FILE", "the cluster's shared secret; needed beyond loopback"},
      PATH,
      AT(secret_file)},
@@ -114,6 +140,9 @@ static bool parse_number(enum type type, const char *value, void *field)
     case FRACTION:
         *(double *)field = strtod(value, &end);
         return !*end && *(double *)field > 0 && *(double *)field <= 1;
+    case SWITCH:
+        *(bool *)field = strcmp(value, "true") == 0;
+        return *(bool *)field || strcmp(value, "false") == 0;
     default:
         *(bool *)field = strcmp(value, "threads") == 0;
         return *(bool *)field || strcmp(value, "event") == 0;
@@ -126,7 +155,7 @@ static int set(struct sfs_node_options *options, const struct option *option, co
     void *field = (char *)options + option->offset;
     if (!value[0] || (option->type > PLUGIN && !parse_number(option->type, value, field)))
         return SFS_FAIL(err, EINVAL, "'%s' is not valid; expected %s: %s", value,
-                        option->help.value, option->help.meaning);
+                        option->help.value ?: "true or false", option->help.meaning);
     if (option->type > PLUGIN)
         return 0;
     if (option->type == ADDRESS)
@@ -137,8 +166,13 @@ static int set(struct sfs_node_options *options, const struct option *option, co
     while (option->type == PLUGIN && *text)
         if (++text == options->plugins + SFS_MOST_PLUGINS)
             return SFS_FAIL(err, EINVAL, "at most %d can be loaded", SFS_MOST_PLUGINS);
-    free(*text);
-    return (*text = sfs_slice_copy(sfs_slice_of(value), err)) ? 0 : -1;
+    SFS_AUTO_FREE char *before = SFS_TAKE(*text);
+    SFS_AUTO_BUFFER struct sfs_buffer whole = {0};
+    if (option->type == LIST && before)
+        sfs_buffer_printf(&whole, "%s,", before);
+    sfs_buffer_add(&whole, sfs_slice_of(value));
+    SFS_TRY(sfs_buffer_check(&whole, err));
+    return (*text = sfs_slice_copy(sfs_buffer_slice(&whole), err)) ? 0 : -1;
 }
 
 int sfs_node_options_set(struct sfs_node_options *options, const char *name, const char *value,
@@ -161,7 +195,11 @@ int sfs_node_options_check(const struct sfs_node_options *options, struct sfs_er
     if (options->tls_ca && options->listen && !options->tls_cert)
         return SFS_FAIL(err, EINVAL,
                         "with --tls-ca, a node that listens needs --tls-cert and --tls-key");
-    return 0;
+    if (options->etcd.urls && options->join)
+        return SFS_FAIL(err, EINVAL, "--etcd takes the place of --join; give only one");
+    if (options->never_tracker && !options->etcd.urls)
+        return SFS_FAIL(err, EINVAL, "--never-tracker needs --etcd");
+    return sfs_etcd_options_check(&options->etcd, err);
 }
 
 /* The lowest limit from the process's own group up to the root. No limit is not a number. */

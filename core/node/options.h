@@ -1,6 +1,7 @@
 /* A node's options, set by the names of `shufflefs mount`'s flags. */
 #pragma once
 
+#include "etcd/client.h"
 #include "net/protocol.h"
 
 enum { SFS_MOST_PLUGINS = 32 };
@@ -9,20 +10,22 @@ enum { SFS_MOST_PLUGINS = 32 };
 struct sfs_node_options {
     char *store, *listen, *advertise, *join, *zone;
     char *secret_file, *tls_cert, *tls_key, *tls_ca;
+    struct sfs_etcd_options etcd;
     char *plugins[SFS_MOST_PLUGINS];
     uint64_t memory, cache_size; /* 0: worked out from the machine */
     double memory_fraction, safety_fraction;
     uint64_t max_in_flight, max_peers, timeout_ms, merge_maps, repair_rate;
-    bool thread_per_connection;
+    bool thread_per_connection, never_tracker;
 };
 
 struct sfs_option_help {
-    const char *name, *value, *meaning;
+    const char *name, *value, *meaning; /* `value` is NULL for a switch */
 };
 
 void sfs_node_options_init(struct sfs_node_options *options);
 void sfs_node_options_free(struct sfs_node_options *options);
 
+/* A switch takes "true" or "false". */
 int sfs_node_options_set(struct sfs_node_options *options, const char *name, const char *value,
                          struct sfs_error *err);
 /* That they fit together. */

@@ -42,11 +42,19 @@ static json_t *describe_peers(const struct sfs_node_status *status)
                                                    "address", sfs_json_text(peer->address), "state",
                                                    state_text(peer->duty, peer->silent), "zone",
                                                    text_or_null(peer->zone), "tracker",
-                                                   peer->id == status->cluster)) < 0) {
+                                                   peer->id == status->tracker.node)) < 0) {
             json_decref(peers);
             return NULL;
         }
     return peers;
+}
+
+static json_t *describe_tracker(const struct sfs_seat_status *tracker)
+{
+    return json_pack("{so so so}", "tracker_id",
+                     tracker->node ? id_text(tracker->node) : json_null(), "tracker_address",
+                     text_or_null(tracker->address), "etcd_error",
+                     text_or_null(tracker->trouble.message));
 }
 
 int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
@@ -59,10 +67,13 @@ int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_
         "fetched_bytes", (json_int_t)status->fetched_bytes, "fetch_requests",
         (json_int_t)status->fetch_requests, "served_bytes", (json_int_t)status->served_bytes,
         "cache_bytes", (json_int_t)status->cache_bytes, "address", text_or_null(status->address),
-        "cluster", id_text(status->cluster), "tracker", status->is_tracker, "tracker_answers",
+        "cluster", id_text(status->cluster), "tracker", status->tracker.is_here, "tracker_answers",
         status->tracker_answers, "store", sfs_json_text(status->store), "version", SFS_VERSION,
         "incarnation", id_text(status->incarnation), "state", state_text(status->duty, false),
         "zone", text_or_null(status->zone));
+    json_auto_t *tracker = describe_tracker(&status->tracker);
+    if (json_object_update(object, tracker) < 0)
+        json_decref(SFS_TAKE(object));
     return sfs_json_dump(object, out, err);
 }
 
@@ -79,10 +90,10 @@ void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct 
         {"peers_silent", "Other nodes past the time-out.", silent},
         {"tracker_up", "Whether the tracker answered the last heartbeat.", status->tracker_answers},
         {"tracker_requests_total", "Requests that the tracker on this node has answered.",
-         status->tracker_requests},
-        {"tracker_heartbeats_total", "Heartbeats among those.", status->tracker_heartbeats},
+         status->tracker.counts.requests},
+        {"tracker_heartbeats_total", "Heartbeats among those.", status->tracker.counts.heartbeats},
         {"tracker_state_bytes", "Memory taken by the state of the tracker on this node.",
-         status->tracker_state_bytes},
+         status->tracker.counts.state_bytes},
         {"written_bytes_total", "Bytes written to maps.", status->written_bytes},
         {"commits_total", "Attempts that committed.", status->commits},
         {"copies_made_total", "Copies made here of other nodes' maps.", status->copies_made},

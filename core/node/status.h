@@ -2,18 +2,19 @@
 #pragma once
 
 #include "node/membership.h"
+#include "node/seat.h"
 
 struct sfs_node_status {
     uint64_t id, incarnation, cluster;
     const char *address, *store; /* the first is empty if it does not listen */
     const char *zone;
     Sfs__Duty duty;
-    bool is_tracker, tracker_answers;
+    struct sfs_seat_status tracker;
+    bool tracker_answers;
     struct sfs_peer *members; /* this node among them */
     size_t member_count;
 
     uint64_t memory_budget, memory_used, cache_bytes;
-    uint64_t tracker_requests, tracker_heartbeats, tracker_state_bytes;
     uint64_t written_bytes, commits, copies_made, failed_attempts;
     uint64_t fetched_bytes, fetch_requests, fetch_retries;
     uint64_t served_bytes, served_requests, served_largest_reply, refused_requests;

@@ -15,7 +15,7 @@ enum { TIDY_MS = 1000, LEAST_PAUSE_MS = 50, LEAST_ANSWER_MS = 100, GOODBYE_MS = 
 struct sfs_upkeep {
     struct sfs_runtime *runtime;
     struct sfs_attempts *attempts;
-    struct sfs_service *service;
+    struct sfs_seat *seat;
     struct sfs_heart heart;
     atomic_bool stopping;
     pthread_t threads[4];
@@ -46,8 +46,7 @@ static void *send_heartbeats(void *context)
         bool answered = sfs_heart_beat(&upkeep->heart, &wait, &err) == 0;
         if (upkeep->stopping)
             break;
-        if (upkeep->service)
-            sfs_service_tick(upkeep->service);
+        sfs_seat_tick(upkeep->seat);
         bool is_refused = !answered && err.is_final;
         if (atomic_exchange(&runtime->tracker_answers, answered) != answered ||
             (is_refused && !was_refused))
@@ -66,8 +65,7 @@ static void tidy(struct sfs_upkeep *upkeep)
 {
     struct sfs_attempts *attempts = upkeep->attempts;
     struct sfs_error err;
-    if (upkeep->service)
-        sfs_service_tidy(upkeep->service);
+    sfs_seat_tidy(upkeep->seat);
     if (sfs_link_save_identity(attempts->link, true, &err) < 0)
         sfs_log("%s", err.message);
     if (atomic_exchange(&attempts->has_new_marks, false) &&
@@ -226,7 +224,7 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
 }
 
 struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
-                                    struct sfs_service *service, const char *address,
+                                    struct sfs_seat *seat, const char *address,
                                     struct sfs_error *err)
 {
     struct sfs_upkeep *upkeep = sfs_calloc(1, sizeof *upkeep, err);
@@ -234,7 +232,7 @@ struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drai
         return NULL;
     struct sfs_attempts *attempts = drain->attempts;
     *upkeep = (struct sfs_upkeep){
-        attempts->runtime, attempts, service, {catalog, attempts, address, .drain = drain}};
+        attempts->runtime, attempts, seat, {catalog, attempts, address, .drain = drain}};
     if (start(upkeep, err) == 0)
         return upkeep;
     sfs_upkeep_stop(upkeep);
@@ -249,13 +247,12 @@ void sfs_upkeep_stop(struct sfs_upkeep *upkeep)
     sfs_runtime_wake(upkeep->runtime);
     sfs_drain_wake(upkeep->heart.drain);
     sfs_merge_queue_wake(upkeep->runtime->store);
-    if (upkeep->service)
-        sfs_service_stop_holding(upkeep->service);
+    sfs_seat_stop_holding(upkeep->seat);
     for (size_t i = 0; i < upkeep->thread_count; i++)
         pthread_join(upkeep->threads[i], NULL);
     struct sfs_wait wait = {sfs_now_ms() + GOODBYE_MS};
     struct sfs_error err;
-    if (!upkeep->service && upkeep->runtime->tracker_answers &&
+    if (!sfs_seat_is_local(upkeep->seat) && upkeep->runtime->tracker_answers &&
         sfs_heart_leave(&upkeep->heart, &wait, &err) < 0)
         sfs_log("%s", err.message);
     if (upkeep->thread_count > 0 && sfs_link_save_identity(upkeep->attempts->link, true, &err) < 0)

@@ -4,14 +4,13 @@
 #pragma once
 
 #include "node/heartbeat.h"
-#include "tracker/service.h"
+#include "node/seat.h"
 
 struct sfs_upkeep;
 
-/* Joins the cluster, and returns once the store agrees with the tracker. `service` is NULL unless
- * the tracker is here. It borrows everything. */
+/* Joins the cluster, and returns once the store agrees with the tracker. It borrows everything. */
 struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
-                                    struct sfs_service *service, const char *address,
+                                    struct sfs_seat *seat, const char *address,
                                     struct sfs_error *err);
 /* Says goodbye to the tracker. Accepts NULL. */
 void sfs_upkeep_stop(struct sfs_upkeep *upkeep);

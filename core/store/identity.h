@@ -17,7 +17,7 @@ struct sfs_moment {
 
 struct sfs_identity {
     uint64_t node;
-    uint64_t cluster; /* its tracker's node id; 0 until it has joined one or become one */
+    uint64_t cluster; /* its id; 0 until the node has joined one or become one */
     struct sfs_moment seen;
 };
 

@@ -14,6 +14,7 @@ enum { HEARTBEATS_PER_LEASE = 3, TIMEOUTS_UNTIL_DEPARTURE = 10 };
 struct sfs_service {
     struct sfs_tracker interface;
     struct sfs_service_options options;
+    uint64_t cluster;
     int64_t heartbeat_ms, lease_ms;
     _Atomic uint64_t requests, heartbeats;
     struct sfs_claim claim;
@@ -384,7 +385,7 @@ static int serve(struct visit *visit)
 static int admit(struct visit *visit)
 {
     const Sfs__Request *request = visit->request;
-    uint64_t cluster = visit->service->options.self;
+    uint64_t cluster = visit->service->cluster;
     if (request->cluster && request->cluster != cluster)
         return SFS_REFUSE(&visit->refusal, OTHER_CLUSTER,
                           "the store belongs to another cluster (%016" PRIx64
@@ -409,6 +410,7 @@ static void serve_locked(struct visit *visit, Sfs__Moment *now)
     visit->contact->visitors++;
     (void)serve(visit);
     visit->contact->visitors--;
+    visit->must_be_durable = sfs_ledger_due(&visit->service->ledger, visit->must_be_durable);
     const struct sfs_state *state = visit->state;
     now->run = state->run_count;
     now->run_id = state->runs[state->run_count - 1].id;
@@ -433,7 +435,7 @@ int sfs_service_answer(struct sfs_service *service, const Sfs__Request *request,
 {
     service->requests++;
     service->heartbeats += request->operation_case == SFS__REQUEST__OPERATION_HEARTBEAT;
-    *reply = (Sfs__Reply){SFS_IS(reply), .cluster = service->options.self};
+    *reply = (Sfs__Reply){SFS_IS(reply), .cluster = service->cluster};
     struct visit visit = {service,
                           &service->ledger.state,
                           request,
@@ -474,7 +476,7 @@ int sfs_service_inspect(struct sfs_service *service,
                         void *context, struct sfs_error *err)
 {
     pthread_mutex_lock(&service->ledger.lock);
-    uint64_t sequence = read(context, &service->ledger);
+    uint64_t sequence = sfs_ledger_due(&service->ledger, read(context, &service->ledger));
     pthread_mutex_unlock(&service->ledger.lock);
     return make_durable(service, sequence, err);
 }
@@ -582,6 +584,11 @@ static void log_finished_totals(struct sfs_service *service)
     }
 }
 
+bool sfs_service_is_spent(const struct sfs_service *service)
+{
+    return service->ledger.is_spent;
+}
+
 struct sfs_service_counts sfs_service_count(struct sfs_service *service)
 {
     SFS_LOCKED(&service->ledger.lock);
@@ -590,10 +597,10 @@ struct sfs_service_counts sfs_service_count(struct sfs_service *service)
                                        state->bytes + state->tally_bytes};
 }
 
-static void compact(struct sfs_service *service, bool always)
+static void compact(struct sfs_service *service, bool is_last)
 {
     struct sfs_error err;
-    if (sfs_ledger_compact(&service->ledger, always, &err) < 0)
+    if (sfs_ledger_compact(&service->ledger, is_last, &err) < 0)
         sfs_log("cannot compact the tracker's log: %s", err.message);
 }
 
@@ -618,7 +625,9 @@ static int start_run(struct sfs_service *service, struct sfs_error *err)
     uint64_t run_id;
     SFS_TRY(sfs_random_id(&run_id, err));
     SFS_AUTO_DECISION struct sfs_decision decision = SFS_NO_DECISION;
-    sfs_decide_start(state, service->options.self, run_id, (uint32_t)service->lease_ms, &decision);
+    /* A local tracker starts with its node. One that is elected runs on a member that goes on. */
+    uint64_t restarted_node = service->options.cluster ? 0 : service->options.self;
+    sfs_decide_start(state, restarted_node, run_id, (uint32_t)service->lease_ms, &decision);
     SFS_TRY(sfs_ledger_record(&service->ledger, &decision, err));
     for (const struct sfs_member_state *member = state->members; member; member = member->hh.next) {
         struct sfs_contact *contact = sfs_contact_ensure(&service->leases, member->id);
@@ -653,6 +662,7 @@ struct sfs_service *sfs_service_open(const struct sfs_service_options *options,
     int64_t heartbeat_ms = MIN(MAX(options->timeout_ms / 5, 20), SFS_LONGEST_HOLD_MS);
     *service = (struct sfs_service){.interface.call = call,
                                     .options = *options,
+                                    .cluster = options->cluster ?: options->self,
                                     .heartbeat_ms = heartbeat_ms,
                                     .lease_ms = HEARTBEATS_PER_LEASE * heartbeat_ms,
                                     .attempts_changed = PTHREAD_COND_INITIALIZER,

@@ -9,9 +9,10 @@
 struct sfs_service_options {
     struct sfs_storage *storage; /* is taken, also on failure */
     bool is_new;                 /* otherwise, having nothing stored is an error */
-    uint64_t self;               /* this node's id, which is also the cluster's */
+    uint64_t self;               /* this node's id */
     int64_t timeout_ms;          /* how long a node may be silent */
     struct sfs_budget *budget;
+    uint64_t cluster; /* its id, with shared storage; otherwise 0, and the id is this node's */
 };
 
 struct sfs_service_counts {
@@ -32,6 +33,8 @@ void sfs_service_close(struct sfs_service *service);
 void sfs_service_tick(struct sfs_service *service);
 /* Call this now and then: it syncs and compacts what is stored, which can take long. */
 void sfs_service_tidy(struct sfs_service *service);
+/* Whether shared storage has failed, so that it will answer nothing more. */
+bool sfs_service_is_spent(const struct sfs_service *service);
 struct sfs_service_counts sfs_service_count(struct sfs_service *service);
 int64_t sfs_service_heartbeat_ms(const struct sfs_service *service);
 

@@ -13,6 +13,7 @@ static struct {
     struct sfs_listener listener;
     struct sfs_server *server;
     struct sfs_remote remote;
+    struct sfs_remote_tracker tracker;
 } rig;
 
 static atomic_int calls_arrived, calls_awaited;
@@ -67,10 +68,10 @@ static void start(bool thread_per_connection, bool is_tracker, int awaited)
     rig.server = MADE(sfs_server_start(&options, &rig.listener, &problem));
     rig.remote =
         (struct sfs_remote){.client = MADE(sfs_http_client_new(&access, PATIENCE_MS, &problem)),
-                            .tracker_address = rig.listener.address,
-                            .tracker_path = "/v7/tracker",
                             .find_peer = find_peer};
     sfs_remote_init(&rig.remote);
+    rig.tracker =
+        (struct sfs_remote_tracker){rig.remote.client, rig.listener.address, "/v7/tracker"};
 }
 
 static void stop(void)
@@ -94,7 +95,7 @@ static int call(struct sfs_error *err)
     SFS_AUTO_BUFFER struct sfs_buffer reply = {0};
     struct sfs_wait wait = sfs_wait_for(PATIENCE_MS);
     wait.before_waiting = announce_wait;
-    SFS_TRY(rig.remote.tracker.call(&rig.remote.tracker, BYTES("hello"), &reply, &wait, err));
+    SFS_TRY(sfs_remote_tracker_call(&rig.tracker, BYTES("hello"), &reply, &wait, err));
     return sfs_slice_is(sfs_buffer_slice(&reply), "hello") ? 0 : SFS_FAIL(err, EIO, "a wrong echo");
 }
 
@@ -158,7 +159,7 @@ TEST(a_missing_tracker_route_is_final_and_says_why)
 {
     for (int is_tracker = 0; is_tracker < 2; is_tracker++) {
         start(false, is_tracker, 0);
-        rig.remote.tracker_path = "/v8/tracker";
+        rig.tracker.path = "/v8/tracker";
         FAILS(call(&problem), EIO);
         assert_true(problem.is_final);
         assert_problem_mentions(is_tracker ? "no such route" : "this node is not the tracker");

@@ -96,7 +96,8 @@ static int take_flag(struct sfs_arguments *arguments, char ***words)
     const struct sfs_option_help *own = find_own(arguments->command, name);
     if (!own && !arguments->command->print_other_flags)
         return sfs_misuse(arguments, "unknown flag --%s", name);
-    bool is_switch = own && !own->value;
+    bool (*is_other_switch)(const char *) = arguments->command->is_other_switch;
+    bool is_switch = own ? !own->value : is_other_switch && is_other_switch(name);
     if (is_switch && value)
         return sfs_misuse(arguments, "--%s takes no value", name);
     if (!is_switch && !value && !(value = *++*words))

@@ -25,6 +25,7 @@ struct sfs_command_line {
     const struct sfs_option_help *flags;
     /* If set, prints the help for further flags, which all take a value and are its to check. */
     void (*print_other_flags)(void);
+    bool (*is_other_switch)(const char *name); /* one of those that takes no value; may be NULL */
     int (*run)(const struct sfs_arguments *arguments);
 };
 

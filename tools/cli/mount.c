@@ -92,7 +92,7 @@ static int run_mount(const struct sfs_arguments *arguments)
     for (const struct sfs_flag *flag = arguments->flags;
          flag < arguments->flags + arguments->flag_count; flag++)
         if (!sfs_is_own_flag(arguments, flag->name) &&
-            sfs_node_options_set(&node, flag->name, flag->value, &err) < 0)
+            sfs_node_options_set(&node, flag->name, flag->value ?: "true", &err) < 0)
             return sfs_misuse(arguments, "%s", err.message);
     const char *directory = arguments->operands[0];
     if (mkdir(directory, 0777) < 0 && errno != EEXIST && errno != ENOTCONN) {
@@ -125,6 +125,15 @@ static void print_node_flags(void)
         sfs_print_flag(option->name, option->value, option->meaning);
 }
 
+static bool is_node_switch(const char *name)
+{
+    const struct sfs_option_help *option;
+    for (size_t i = 0; (option = sfs_node_option_help(i)); i++)
+        if (strcmp(option->name, name) == 0)
+            return !option->value;
+    return false;
+}
+
 const struct sfs_command_line sfs_mount_command = {
     .name = "mount",
     .operands = "DIR [FLAG]...",
@@ -140,6 +149,7 @@ const struct sfs_command_line sfs_mount_command = {
             {"spark-dir", "DIR", "show the shuffle files of a Spark job found below DIR"},
             {0}},
     .print_other_flags = print_node_flags,
+    .is_other_switch = is_node_switch,
     .run = run_mount};
 
 /* Lets closed maps commit, and returns a descriptor that tells when the daemon has exited. */

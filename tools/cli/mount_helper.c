@@ -30,6 +30,11 @@ int sfs_run_mount_helper(char **words)
     for (char *rest = words[4], *option; (option = strsep(&rest, ","));) {
         if (is_generic(option))
             continue;
+        /* The commas of etcd=URL,URL have been taken for the end of an option. */
+        if (strncmp(option, "http://", 7) == 0 || strncmp(option, "https://", 8) == 0) {
+            sfs_buffer_printf(&flags, "--etcd=%s%c", option, '\0');
+            continue;
+        }
         for (char *letter = option; *letter && *letter != '='; letter++)
             if (*letter == '_')
                 *letter = '-';

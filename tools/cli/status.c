@@ -214,6 +214,8 @@ static int print_node(const char *mount_point, struct sfs_error *err)
                    size_text((double)number_in(node, "fetched_bytes")).text,
                    number_in(node, "fetch_requests"));
     print_peers(node);
+    if (text_in(node, "etcd_error")[0])
+        return SFS_FAIL(err, EIO, "%s", text_in(node, "etcd_error"));
     if (!json_is_true(json_object_get(node, "tracker_answers")))
         return SFS_FAIL(err, EIO, "the tracker does not answer");
     return sfs_list_directory(AT_FDCWD, mount_point, print_summary, (void *)mount_point, err);
