@@ -1,5 +1,6 @@
 """Checks of results. Every contender is held to one reference that Unix tools make of the input."""
 
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from process import BenchError, shell
 
 Check = Callable[[Dataset, Sequence[Path]], None]
 
+_CHECKSUM = Path(__file__).with_name("checksum.py")
 _CAT = "xargs -0 -r cat"
 _SORT = 'sort -S 25% -T "$1"'
 _BY_KEY = r"-s -t $'\t' -k1,1"
@@ -18,16 +20,17 @@ _SUM_SORTED = r"""awk -F '\t' 'function put() { if (NR > 1) printf "%s\t%.0f\n",
 
 
 def _multiset(data: Dataset, paths: Sequence[Path], stage: str = "cat") -> str:
-    return shell(f"{_CAT} | {stage} | {_SORT} | cksum", data.folder, items=paths).strip()
+    script = f'{_CAT} | {stage} | "$2" "$3"'
+    return shell(script, data.folder, sys.executable, _CHECKSUM, items=paths).strip()
 
 
 def _expect(data: Dataset, result: Sequence[Path], name: str, stage: str) -> None:
-    cached = data.folder / f"{name}.cksum"
+    cached = data.folder / f"{name}.checksum"
     if not cached.exists():
         cached.write_text(_multiset(data, data.files, stage))
     wanted, found = cached.read_text(), _multiset(data, result)
     if found != wanted:
-        raise BenchError(f"wrong result: checksum and size are {found}, not {wanted}")
+        raise BenchError(f"wrong result: the checksum is {found}, not {wanted}")
 
 
 def same_records(data: Dataset, result: Sequence[Path]) -> None:
@@ -50,12 +53,3 @@ def first_records(data: Dataset, result: Sequence[Path]) -> None:
 def sorted_records(data: Dataset, result: Sequence[Path]) -> None:
     same_records(data, result)
     shell(f"{_CAT} | sort -c {_BY_KEY}", items=result)
-
-
-def same_counts(data: Dataset, result: Sequence[Path]) -> None:
-    """Compares only the numbers of records and bytes, for data too large to sort quickly."""
-    found = [int(count) for count in shell(f"{_CAT} | wc -l -c", items=result).split()]
-    if found != [data.rows, data.size]:
-        raise BenchError(
-            f"wrong result: records and bytes are {found}, not {[data.rows, data.size]}"
-        )

@@ -1,6 +1,5 @@
 """Ten times the data in the same memory. The maps grow past the budget; their number stays."""
 
-import check
 import inputs
 from context import Bench
 from job import Job
@@ -11,7 +10,7 @@ from report import Ratio, Table
 def workload(bench: Bench) -> Table:
     jobs = {
         "1 x": Job(bench, inputs.wide(bench)),
-        "10 x": Job(bench, inputs.wide(bench, 10 * inputs.WIDE_ROWS), check=check.same_counts),
+        "10 x": Job(bench, inputs.wide(bench, 10 * inputs.WIDE_ROWS)),
     }
     return Table(
         "tenfold: repartition",
