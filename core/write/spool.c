@@ -28,7 +28,7 @@ void sfs_spool_free(struct sfs_spool *spool)
 
 int sfs_spool_evict(struct sfs_spool *spool, struct sfs_error *err)
 {
-    while (spool->in_file < spool->count) {
+    while (spool->in_file < spool->count && spool->frames[spool->in_file].bytes) {
         struct sfs_slice run = {spool->frames[spool->in_file].bytes, 0};
         for (struct sfs_spooled *next = &spool->frames[spool->in_file];
              spool->in_file < spool->count && next->bytes == run.bytes + run.length;
@@ -39,6 +39,8 @@ int sfs_spool_evict(struct sfs_spool *spool, struct sfs_error *err)
         }
         SFS_TRY(sfs_scratch_append(&spool->file, run, err));
     }
+    spool->in_file = spool->count; /* the rest have overflowed */
+    spool->overflows = false;
     sfs_arena_clear(&spool->memory);
     return sfs_scratch_close(&spool->file, err);
 }
@@ -53,21 +55,40 @@ static int list_frame(struct sfs_spool *spool, struct sfs_spooled spooled, struc
     return 0;
 }
 
+static int add_to_file(struct sfs_spool *spool, const struct sfs_frame *frames, size_t count,
+                       struct sfs_slice stored, struct sfs_error *err)
+{
+    uint64_t offset = spool->file.size;
+    for (size_t i = 0; i < count; offset += frames[i++].stored_length) {
+        struct sfs_spooled spooled = {frames[i], NULL};
+        spooled.frame.stored_offset = offset;
+        SFS_TRY(list_frame(spool, spooled, err));
+    }
+    SFS_TRY(sfs_scratch_append(&spool->file, stored, err));
+    return sfs_scratch_close(&spool->file, err);
+}
+
 int sfs_spool_add(struct sfs_spool *spool, const struct sfs_frame *frames, size_t count,
                   const char *stored, struct sfs_error *err)
 {
     size_t length = 0;
     for (size_t i = 0; i < count; i++)
         length += frames[i].stored_length;
+    if (spool->overflows)
+        return add_to_file(spool, frames, count, (struct sfs_slice){stored, length}, err);
     char *kept = sfs_arena_alloc(&spool->memory, length, err);
     if (!kept)
         return -1;
     memcpy(kept, stored, length);
     for (size_t i = 0; i < count; kept += frames[i++].stored_length)
         SFS_TRY(list_frame(spool, (struct sfs_spooled){frames[i], kept}, err));
-    /* A map that has outgrown memory once will again, so from then on little is kept. */
-    size_t limit = spool->in_file ? 2 * SFS_MIB : MOST_IN_MEMORY;
-    return spool->memory.over || spool->memory.charged > limit ? sfs_spool_evict(spool, err) : 0;
+    /* A map that had to give up its memory once would again, so from then on little is kept. */
+    size_t held = spool->memory.charged;
+    if (spool->memory.over || (spool->in_file && held > 2 * SFS_MIB))
+        return sfs_spool_evict(spool, err);
+    /* Within its share it is not asked to, and what it holds is spared the way through the file. */
+    spool->overflows = held > MIN(MOST_IN_MEMORY, sfs_claim_share(spool->memory.claim) / 4 * 3);
+    return 0;
 }
 
 static int join_through(struct sfs_spool *spool, struct sfs_output *output, char *buffer,

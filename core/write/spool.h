@@ -11,7 +11,8 @@ struct sfs_spool {
     struct sfs_scratch file;
     struct sfs_spooled *frames;
     size_t count, capacity;
-    size_t in_file; /* the first this many */
+    size_t in_file; /* the first this many, as of the last eviction */
+    bool overflows; /* memory is full and stays so, and later frames go straight to the file */
 };
 
 void sfs_spool_init(struct sfs_spool *spool, struct sfs_claim *claim, int scratch_fd);

@@ -66,6 +66,24 @@ def test_consolidated_writers_that_overlap_get_a_group_of_files_each(node):
     assert partitions(job) == joined(*maps)
 
 
+@pytest.mark.parametrize("rival", [False, True])
+def test_bypass_writer_keeps_what_fits_in_memory_until_a_rival_needs_it(make_node, rival):
+    node = make_node("--memory", "32M")
+    job = job_of(node, "bypass", maps=2, compress="none")
+    parts, last = [records(seed, 10_000) for seed in range(5)], records(5, 10)
+    part_size = sum(map(len, parts[0]))
+    others = joined(*parts[:2]) if rival else last
+    with (job / "map/1.tmp").open("wb", buffering=0) as large:
+        for part in parts:
+            large.write(b"".join(part))
+        assert 0 < sum(stored_sizes(node).values()) < len(parts) * part_size / 2
+        commit(job, "2", b"".join(others))
+        assert (sum(stored_sizes(node).values()) > 6 * part_size) == rival
+        large.write(b"".join(last))
+    (job / "map/1.tmp").rename(job / "map/1")
+    assert partitions(job) == joined(*parts, last, others)
+
+
 @every_writer
 def test_a_failed_attempt_leaves_no_bytes_behind(node, writer):
     job, first, last = job_of(node, writer, maps=2), records(1, 50), records(2, 50)
