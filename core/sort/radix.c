@@ -4,7 +4,7 @@
 #include "sort/radix.h"
 
 enum {
-    CACHED_ITEMS = 1 << 15, /* with their spares, about a second-level cache */
+    CACHED_ITEMS = 1 << 16, /* with their spares 2 MiB, which the last-level cache holds */
     INSERTION_LIMIT = 24,
     WORD_BYTES = 7,
     LOOK_AHEAD = 12,

@@ -17,6 +17,7 @@ static int visit_items(const struct sfs_item *items, size_t count, size_t lead,
             const char *ahead = (const char *)items[i + LOOK_AHEAD].thing - lead;
             __builtin_prefetch(ahead);
             __builtin_prefetch(ahead + 64);
+            __builtin_prefetch(ahead + 128); /* entries are not aligned to cache lines */
         }
         SFS_TRY(visitor.visit(visitor.context, items[i].thing, err));
     }
