@@ -95,6 +95,12 @@ class Driver:
     def any_node(self):
         return self.random.randrange(len(self.nodes))
 
+    def any_writer(self):
+        return self.any_node()
+
+    def new_settings(self):
+        return random_settings(self.random)
+
     def any_shuffle(self):
         return self.random.choice(list(self.shuffles.values()))
 
@@ -112,7 +118,7 @@ class Driver:
         name, node = self.random.choice(JOBS), self.any_node()
         if name in self.shuffles:
             return False
-        self.create_on(node, name, random_settings(self.random), self.any_node())
+        self.create_on(node, name, self.new_settings(), self.any_node())
 
     def create_on(self, node, name, settings, configuring_node):
         shuffle = self.shuffles[name] = Shuffle(name, settings, self.random.getrandbits(32))
@@ -144,7 +150,7 @@ class Driver:
         return any(s is shuffle and (a.node, a.name) == (node, name) for s, a in self.open)
 
     def begin(self):
-        shuffle, node = self.any_shuffle(), self.any_node()
+        shuffle, node = self.any_shuffle(), self.any_writer()
         name = self.random.choice(self.random.choice([MAPS, DRAFTS]))
         if len(self.open) >= MOST_OPEN or self.holds_open(shuffle, node, name):
             return False
@@ -378,7 +384,7 @@ class Driver:
     def remove_what_was_read(self):
         if not (witness := self.witness()):
             return False
-        self.take_away(witness, self.any_node())
+        self.take_away(witness, self.any_writer())
         self.hear(witness)
 
     @contextmanager
