@@ -43,7 +43,9 @@ int sfs_head_read(struct sfs_etcd *etcd, struct sfs_head *head, const struct sfs
         return 0;
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     SFS_TRY(sfs_etcd_bytes_in(sfs_etcd_first_pair(reply), "value", &text, err));
-    return decode(etcd, sfs_buffer_slice(&text), head, err);
+    SFS_TRY(decode(etcd, sfs_buffer_slice(&text), head, err));
+    head->revision = sfs_etcd_number_in(sfs_etcd_first_pair(reply), "mod_revision");
+    return 0;
 }
 
 int sfs_head_encode(const struct sfs_head *head, struct sfs_buffer *out, struct sfs_error *err)

@@ -9,6 +9,7 @@ struct sfs_head {
     uint64_t cluster; /* its id; 0 if there is no head, and so no cluster */
     uint64_t snapshot_first, snapshot_end, log_first;
     uint64_t log_skip; /* so many bytes of the log's first batch are in the snapshot too */
+    int64_t revision;  /* at which etcd stored it */
 };
 
 int sfs_head_read(struct sfs_etcd *etcd, struct sfs_head *head, const struct sfs_wait *wait,

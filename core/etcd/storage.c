@@ -72,6 +72,7 @@ static int load(struct sfs_storage *storage, sfs_change_fn *visit, void *context
     if (head.cluster != self->cluster)
         return SFS_FAIL(err, ENOENT, "the key '%s' is gone, or is another cluster's", SFS_HEAD_KEY);
     struct replay snapshot = {visit, context}, log = {visit, context, head.log_skip};
+    self->head_revision = head.revision;
     self->snapshot.next = head.snapshot_first;
     self->log.next = head.log_first;
     SFS_TRY(sfs_series_read(&self->snapshot, head.snapshot_end, replay_batch, &snapshot, err));

@@ -141,6 +141,7 @@ def test_work_goes_on_while_a_snapshot_is_stored_and_none_is_lost(etcd, relay, m
     relay.released.set()
     eventually(lambda: etcd.items("shufflefs/head") != head)
     assert sum(map(len, etcd.items("shufflefs/log/").values())) < 10_000
+    assert "term is over" not in tracker.log_text()
     tracker.restart()
     assert read(tracker, "wide") == wide
     assert read(tracker) == b"".join(maps)
@@ -182,3 +183,4 @@ def test_etcd_stays_level_over_1000_shuffles(etcd, make_node):
     # Were nothing deleted, these would be over 600 kB and twice the first half's.
     assert max(sizes) < 400_000
     assert files[-1] < 1.6 * files[4]
+    assert "term is over" not in node.log_text()
