@@ -25,6 +25,7 @@ class Job:
     check: Check = same_records
     memory: int = DEFAULT_MEMORY
     remote: bool = False
+    idle_peer: bool = False  # a second node, which neither writes nor reads
 
     def create(self, node: Node) -> None:
         settings = {**DEFAULTS, "maps": len(self.data.files), **self.settings}
@@ -48,9 +49,10 @@ class Job:
 
     def trial(self, verify: bool) -> Sample:
         """Times the whole job, from `create` to the last byte read."""
-        with nodes(self.bench, self.remote, self.memory) as (writer, reader):
+        with nodes(self.bench, self.remote or self.idle_peer, self.memory) as (writer, peer):
+            reader = writer if self.idle_peer else peer
             settle(self.data.files, self.bench.work)
-            meter, watch = Meter(writer, reader), Stopwatch()
+            meter, watch = Meter(writer, peer), Stopwatch()
             self.write(writer)
             writing = watch.lap()
             drain(partitions(reader))
