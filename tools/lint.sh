@@ -33,7 +33,11 @@ done
 echo clang-tidy
 CC=clang configure build-lint -DSHUFFLEFS_FUZZ=ON
 cmake --build build-lint --target messages >/dev/null
-git ls-files -z '*.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build-lint 2>&1 |
+# Most of the time goes to a few functions with very many paths. With the analyzer's default of
+# 225,000 steps for each function, it takes several times as long.
+limit=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=50000})
+git ls-files -z '*.c' |
+    xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build-lint "${limit[@]}" 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d' || failed+=(clang-tidy)
 
 if ((${#failed[@]})); then

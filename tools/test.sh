@@ -10,4 +10,5 @@ install_test_packages
 compile all "$@"
 (cd "$build" && ctest --parallel 2 --output-on-failure --timeout 300)
 cd "$root"
-SHUFFLEFS_BUILD=$build /usr/bin/python3 -m pytest -n 2 tests/mount
+# The tests mostly wait, for leases, time-outs and the disk, so two cores carry four at once.
+SHUFFLEFS_BUILD=$build /usr/bin/python3 -m pytest -n 4 tests/mount

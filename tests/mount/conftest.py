@@ -8,6 +8,11 @@ from kit.harness import Node, free_address
 from kit.network import Network
 
 
+def pytest_collection_modifyitems(items):
+    """Groups take minutes in one worker, so they start first and the other tests fill the gaps."""
+    items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
+
+
 @pytest.fixture
 def make_node(tmp_path):
     """make_node(*flags, prefix=, env=, store=, start=) gives a Node that the test's end stops."""

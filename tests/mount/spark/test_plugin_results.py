@@ -191,6 +191,7 @@ def test_same_jar_runs_on_an_older_release(stock, nodes, tmp_path, release):
 
 
 @needs_newest
+@pytest.mark.xdist_group("examples")  # they start JVMs of their own
 @pytest.mark.parametrize("module", ["pyspark.core.rdd", "pyspark.sql.group"])
 def test_pysparks_own_examples_pass(nodes, tmp_path, module):
     settings = {key: value for key, value in SETTINGS.items() if not key.startswith("spark.sql.")}
