@@ -69,20 +69,23 @@ static int await_copy(struct spreading *spreading, const struct sfs_wait *caller
     }
 }
 
+static uint64_t choose(const struct spreading *spreading)
+{
+    struct sfs_choice choice = {sfs_mix(spreading->source.attempt),
+                                spreading->holders,
+                                spreading->holder_count,
+                                spreading->failed,
+                                spreading->failed_count,
+                                &spreading->replicator->runtime->suspects};
+    return sfs_membership_choose(spreading->replicator->membership, &choice);
+}
+
 /* Returns 0 if no node is left to try; `err` then has the failure of the last that was. */
 static int add_holder(struct spreading *spreading, const struct sfs_wait *wait,
                       struct sfs_error *err)
 {
-    struct sfs_suspects *suspects = &spreading->replicator->runtime->suspects;
     for (spreading->failed_count = 0; spreading->failed_count < MOST_FAILED_TARGETS;) {
-        struct sfs_choice choice = {sfs_mix(spreading->source.attempt),
-                                    spreading->holders,
-                                    spreading->holder_count,
-                                    spreading->failed,
-                                    spreading->failed_count,
-                                    suspects};
-        uint64_t target = spreading->order.target =
-            sfs_membership_choose(spreading->replicator->membership, &choice);
+        uint64_t target = spreading->order.target = choose(spreading);
         if (!target)
             break;
         if (await_copy(spreading, wait, err) == 0) {
@@ -91,7 +94,7 @@ static int add_holder(struct spreading *spreading, const struct sfs_wait *wait,
         }
         if (err->code == EINTR)
             return -1;
-        sfs_suspects_add(suspects, target);
+        sfs_suspects_add(&spreading->replicator->runtime->suspects, target);
         spreading->failed[spreading->failed_count++] = target;
     }
     return 0;
@@ -123,12 +126,13 @@ int sfs_replicate_map(const struct sfs_replicator *replicator, struct sfs_origin
                       const struct sfs_map *map, const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct spreading spreading = {replicator};
-    SFS_TRY(prepare(&spreading, original, err));
     for (const struct sfs_copy *copy = map->copies; copy < map->copies + map->copy_count; copy++)
         if (copy->health == SFS_SOUND)
             spreading.holders[spreading.holder_count++] = copy->node;
-    int added = add_holder(&spreading, wait, err);
-    if (added == 0 && spreading.failed_count == 0)
+    /* This can hold for every map, time after time, so it is asked before the disk is. */
+    if (!choose(&spreading))
         return SFS_FAIL(err, EHOSTUNREACH, "no other node that is alive can take a copy");
-    return added > 0 ? 0 : -1;
+    SFS_TRY(prepare(&spreading, original, err));
+    sfs_error_set(err, EHOSTUNREACH, "the node that could take a copy has gone");
+    return add_holder(&spreading, wait, err) > 0 ? 0 : -1;
 }

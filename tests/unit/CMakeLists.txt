@@ -8,7 +8,7 @@ foreach(topic text resources settings codec parser json numbers keys
               fast_paths adder
               sorter store merge holdings server protocol node
               name_table map_page status_text journal
-              rules service catalog attempt reconciler legacy)
+              rules service catalog attempt reconciler copies legacy)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE unit_support)
   set_target_properties(test_${topic} PROPERTIES
@@ -22,6 +22,6 @@ target_sources(test_node PRIVATE ${PROJECT_SOURCE_DIR}/core/api/shufflefs.c)
 
 add_library(unit_cluster STATIC cluster.c)
 target_link_libraries(unit_cluster PUBLIC unit_support fakes)
-foreach(topic rules service catalog attempt reconciler legacy)
+foreach(topic rules service catalog attempt reconciler copies legacy)
   target_link_libraries(test_${topic} PRIVATE unit_cluster)
 endforeach()

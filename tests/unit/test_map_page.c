@@ -83,6 +83,23 @@ TEST(an_ordinary_map_takes_a_few_bytes)
     assert_true(assert_round_trip(roster, 2) < 3 * roster->count);
 }
 
+TEST(each_sound_copy_comes_back_with_the_readers_own_first)
+{
+    const struct sfs_map maps[] = {
+        {"a", 10, .copy_count = 3, .copies = {{1, 10}, {2, 20, SFS_DAMAGED}, {3, 30}}},
+        {"b", 11, .copy_count = 2, .copies = {{1, 11}, {3, 31, SFS_UNREACHABLE}}}};
+    ROSTER(roster);
+    SFS_AUTO_BUFFER struct sfs_buffer page = {0};
+    (void)write_page((struct sfs_roster_entry[]){sfs_roster_entry_of(&maps[0], 3),
+                                                 sfs_roster_entry_of(&maps[1], 3)},
+                     2, &page);
+    SUCCEEDS(sfs_page_read(sfs_buffer_slice(&page), roster, &problem));
+    const struct sfs_roster_entry *a = &roster->maps[0], *b = &roster->maps[1];
+    assert_true(a->content == 10 && a->node == 3 && a->attempt == 30 && a->copy_count == 2);
+    assert_int_equal(sfs_copy_after(a->copies, a->copy_count, 3)->attempt, 10);
+    assert_true(b->node == 1 && b->attempt == 11 && b->copy_count == 0);
+}
+
 static int read_names(const char *first, const char *second)
 {
     ROSTER(roster);
@@ -116,6 +133,7 @@ int main(void)
         cmocka_unit_test(no_maps_are_one_page),
         cmocka_unit_test(any_maps_come_back_even_with_the_longest_names),
         cmocka_unit_test(an_ordinary_map_takes_a_few_bytes),
+        cmocka_unit_test(each_sound_copy_comes_back_with_the_readers_own_first),
         cmocka_unit_test(names_must_be_file_names_in_order),
         cmocka_unit_test(a_cut_page_is_refused),
     };
