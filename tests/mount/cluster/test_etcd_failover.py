@@ -35,7 +35,7 @@ def run_through_failover(nodes, fail, recover):
     """While the tracker is away, the shuffle `stale` changes, which `recover` must not see."""
     tracker, *others = nodes
     assert tracker.info()["tracker"]
-    tracker.create(partitions=1, sync=False)
+    tracker.create("race", partitions=1, sync=False)
     others[0].create("stale", partitions=1, maps=1)
     commit(others[0].mount / "stale", "m", b"old\n")
     with Race(nodes) as race:
@@ -105,37 +105,54 @@ def test_the_trackers_machine_is_cut_off_with_its_member_of_etcd(
     run_through_failover(nodes, lambda: network.cut_off(hosts[0]), reconnect_during_a_read)
 
 
+def lengthen_log(etcd, count):
+    """Adds batches of one change that has only a field which means nothing."""
+    first = int(max(etcd.items("shufflefs/log/")).rpartition("/")[2], 16) + 1
+    value = encode(checksummed(bytes([0, 100, 15 << 3 | 2, 98]) + bytes(98)))
+    puts = [
+        {"request_put": {"key": encode(f"shufflefs/log/{number:016x}"), "value": value}}
+        for number in range(first, first + count)
+    ]
+    for start in range(0, count, 128):
+        etcd.call("kv/txn", {"success": puts[start : start + 128]})
+
+
+def peak_mib(node):
+    facts = Path(f"/proc/{node.process.pid}/status").read_text()
+    return int(facts.split("VmHWM:")[1].split()[0]) / 1024
+
+
 @pytest.mark.skipif(not os.environ.get("SHUFFLEFS_LONG"), reason="SHUFFLEFS_LONG is not set")
 @pytest.mark.slow
-@pytest.mark.timeout(1800)
-def test_the_tracker_is_killed_with_100000_maps(make_etcd, make_node):
-    nodes = add_nodes(make_node, make_etcd(3), 4, "--memory", "32M")
-    nodes[0].create("large", partitions=1, sync=False)
+@pytest.mark.timeout(900)
+def test_100000_maps_delay_neither_a_failover_nor_a_snapshot(make_etcd, make_node, tmp_path):
+    etcd = make_etcd(3)
+    run("simulate-tracker", tmp_path / "simulated", 10, 100_000, 8, timeout=600)
+    mover = make_node()
+    mover.stop()
+    (tmp_path / "simulated/tracker.log").replace(mover.store / "tracker.log")
+    mover.flags = ["--listen", new_address(), *etcd.flags, "--memory", "32M"]
+    mover.start().stop()
+    # Nearly as long as it gets before the next snapshot, and in the shortest batches.
+    lengthen_log(etcd, sum(map(len, etcd.items("shufflefs/snapshot/").values())) // 400)
+    nodes = [mover.start(), *add_nodes(make_node, etcd, 3, "--memory", "32M")]
+    run_through_failover(nodes, mover.kill, mover.start)
 
-    def write(number):
-        job, began = nodes[1 + number % 3].mount / "large", time.monotonic()
-        commit(job, f"part-{number:06}.csv", b"%d\n" % number)
-        return time.monotonic() - began
-
-    with ThreadPoolExecutor(24) as threads:
-        longest = max(threads.map(write, range(100_000)))
-    print(f"the longest commit took {longest:.2f} s")
-    assert longest < 3
-    assert nodes[0].info()["tracker"]
-
-    def check_memory(node):
-        facts = Path(f"/proc/{node.process.pid}/status").read_text()
-        peak = int(facts.split("VmHWM:")[1].split()[0]) / 1024
-        print(f"the tracker's memory reached {peak:.0f} MiB")
-        assert peak < 32 + 64
-
-    check_memory(nodes[0])
-    run_through_failover(nodes, nodes[0].kill, nodes[0].start)
-    check_memory(tracker_among(nodes))
-    assert status(nodes[0].mount / "large")["maps_committed"] == 100_000
+    tracker, head = tracker_among(nodes), etcd.items("shufflefs/head")
+    with Race(nodes) as race:
+        for number in range(8):
+            job = mover.create(f"wide{number}", format="csv", header=True, key=1)
+            commit(job, "m", b"key," + b"x" * 300_000 + b"\na,b\n")
+        eventually(lambda: etcd.items("shufflefs/head") != head, timeout=60)
+        await_verdicts(race, nodes)
+    longest = max(ended - began for *_, began, ended in race.tries(nodes))
+    print(f"beside a snapshot a commit took up to {longest:.2f} s; {peak_mib(tracker):.0f} MiB")
+    assert longest < 2
+    assert peak_mib(tracker) < 32 + 64
+    assert tracker.info()["tracker"]
+    assert status(mover.mount / "job")["maps_committed"] == 100_000
 
 
-@pytest.mark.concurrent
 def test_a_tracker_that_is_unmounted_hands_over_at_once(make_etcd, make_node):
     first, second = add_nodes(make_node, make_etcd(), 2)
     maps = fill([second], 4096)
@@ -182,7 +199,7 @@ def test_a_dead_tracker_falls_silent_and_never_tracker_is_not_elected(make_etcd,
 def test_losing_one_member_of_etcd_goes_unnoticed(make_etcd, make_node):
     etcd = make_etcd(3)
     nodes = add_nodes(make_node, etcd, 2)
-    nodes[0].create(partitions=1, sync=False)
+    nodes[0].create("race", partitions=1, sync=False)
     elected = etcd.call("kv/range", {"key": encode("shufflefs/tracker")})["kvs"]
     with Race(nodes) as race:
         await_verdicts(race, nodes)

@@ -110,8 +110,9 @@ def write_wide_shuffle(node, name):
     return content
 
 
+@pytest.mark.slow
 def test_a_batch_that_was_cut_short_does_not_count(etcd, relay, cluster, make_node):
-    tracker = add_node(make_node, f"http://{relay.address}", "--timeout", "10")
+    tracker = add_node(make_node, f"http://{relay.address}", "--timeout", "2")
     successor = add_node(make_node, etcd.urls)
     cut = threading.Event()
 
@@ -130,6 +131,7 @@ def test_a_batch_that_was_cut_short_does_not_count(etcd, relay, cluster, make_no
     assert read(successor.restart(), "wide").endswith(b"x\na,b\n")
 
 
+@pytest.mark.concurrent
 def test_work_goes_on_while_a_snapshot_is_stored_and_none_is_lost(etcd, relay, make_node):
     tracker = add_node(make_node, f"http://{relay.address}")
     head = etcd.items("shufflefs/head")

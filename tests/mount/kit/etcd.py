@@ -105,7 +105,7 @@ class Etcd:
         self.members = [Member(folder, f"etcd{n}", hosts and hosts[n], tls) for n in range(count)]
         everyone = ",".join(f"{member.name}={member.peer_url}" for member in self.members)
         for member in self.members:
-            member.flags = ["--initial-cluster", everyone, *flags]
+            member.flags = ["--initial-cluster", everyone, "--pre-vote", *flags]
         self.urls = ",".join(member.url for member in self.members)
         self.flags = ("--etcd", self.urls)
 

@@ -31,7 +31,7 @@ def keep_committing(job, racer):
 
 
 class Race:
-    """Runs within `with`, on the shuffle `job`, which must have one partition."""
+    """Runs within `with`, on the shuffle `race`, which must have one partition."""
 
     def __init__(self, nodes):
         self.nodes = nodes
@@ -41,7 +41,7 @@ class Race:
         self.racers = []
         for number, (node, log) in enumerate(zip(self.nodes, self.logs, strict=True)):
             with log.open("wb") as out:
-                words = [sys.executable, __file__, node.mount / "job", str(number)]
+                words = [sys.executable, __file__, node.mount / "race", str(number)]
                 self.racers.append(subprocess.Popen(words, stdout=out))
         return self
 
@@ -72,7 +72,7 @@ class Race:
 
     def check(self, reader):
         """Whoever was told that it won is the only one, and its record is there."""
-        maps = reader.mount / "job" / "map"
+        maps = reader.mount / "race" / "map"
         tries = self.tries(self.nodes)
         winners = [(name, racer) for name, racer, outcome, *_ in tries if outcome == "won"]
         assert len(dict(winners)) == len(winners) > 0
