@@ -128,7 +128,7 @@ static int read_columns(const Sfs__MapColumns *columns, struct sfs_roster *roste
     for (size_t i = 0; i < count; i++) {
         size_t shared = columns->shared[i],
                copy_count = 1 + columns->flags[i] / FOR_EACH_OTHER_COPY;
-        struct sfs_copy copies[SFS_MOST_COPIES];
+        struct sfs_copy copies[SFS_MOST_COPIES] = {0};
         size_t tail_size = strnlen(tails.bytes, tails.length) + 1;
         bool has_own_content = columns->flags[i] & HAS_OWN_CONTENT;
         if (tail_size > tails.length || shared > strlen(name) || shared + tail_size > sizeof name ||

@@ -133,6 +133,7 @@ static void run_errand(struct sfs_task *task)
     request.wait = &wait;
     perform(errand->round, &request);
     SFS_LOCKED(&fetcher->lock);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the errand is in the list
     DL_DELETE(fetcher->in_flight, errand);
     errand->round->running--;
     free(errand);
