@@ -99,6 +99,10 @@ static int await_drain(struct sfs_call *call)
         sfs_drain_await_news(sfs_node_draining(call->fs->node), SFS_LONGEST_HOLD_MS);
     if (runtime->duty == SFS__DUTY__SERVING)
         return SFS_FAIL(&call->err, ECANCELED, "the drain was cancelled");
+    if (progress.has_left && sfs_node_is_tracker(call->fs->node))
+        return SFS_FAIL(&call->err, EBUSY,
+                        "its maps have moved, but no other node can be the tracker; mount one with "
+                        "--listen and without --never-tracker, and drain again");
     if (progress.has_left)
         return 0;
     char left[96];

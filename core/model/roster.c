@@ -16,6 +16,27 @@ struct sfs_roster_entry sfs_roster_entry_of(const struct sfs_map *map, uint64_t 
                                      .copies = map->copies};
 }
 
+static int by_name(const void *name, const void *map)
+{
+    return strverscmp(name, ((const struct sfs_roster_entry *)map)->name);
+}
+
+const struct sfs_roster_entry *sfs_roster_find(const struct sfs_roster *roster, const char *name)
+{
+    return bsearch(name, roster->maps, roster->count, sizeof *roster->maps, by_name);
+}
+
+size_t sfs_roster_entry_copies(const struct sfs_roster_entry *entry, struct sfs_copy *copies)
+{
+    size_t count = 0;
+    if (entry->copy_count == 0 && !entry->lost)
+        copies[count++] = (struct sfs_copy){entry->node, entry->attempt};
+    for (size_t i = 0; i < entry->copy_count; i++)
+        if (entry->copies[i].health == SFS_SOUND)
+            copies[count++] = entry->copies[i];
+    return count;
+}
+
 static void destroy(struct sfs_cached *cached)
 {
     sfs_roster_discard(SFS_CONTAINER(cached, struct sfs_roster, cached));

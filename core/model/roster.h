@@ -15,11 +15,6 @@ struct sfs_roster_entry {
     const struct sfs_copy *copies; /* that one among them */
 };
 
-static inline size_t sfs_roster_entry_sound(const struct sfs_roster_entry *entry)
-{
-    return entry->copy_count ? sfs_count_sound(entry->copies, entry->copy_count) : !entry->lost;
-}
-
 struct sfs_roster {
     struct sfs_cached cached; /* which counts its users */
     struct sfs_roster_entry *maps;
@@ -29,6 +24,11 @@ struct sfs_roster {
 
 /* Borrows from the map. */
 struct sfs_roster_entry sfs_roster_entry_of(const struct sfs_map *map, uint64_t reader);
+
+/* NULL if it has no such map. */
+const struct sfs_roster_entry *sfs_roster_find(const struct sfs_roster *roster, const char *name);
+/* Fills `copies` with the entry's sound ones, and returns their number. */
+size_t sfs_roster_entry_copies(const struct sfs_roster_entry *entry, struct sfs_copy *copies);
 
 /* It is the caller's alone, to fill and then share or discard. */
 struct sfs_roster *sfs_roster_new(size_t expected_count, struct sfs_error *err);

@@ -81,11 +81,6 @@ static int pin_memory(struct sfs_block_list *list, const struct order *order, st
     return 0;
 }
 
-static int compare_names(const void *name, const void *entry)
-{
-    return strverscmp(name, ((const struct sfs_roster_entry *)entry)->name);
-}
-
 /* False, with that map in `name`, if one is not in the roster, or is lost and that may be stale. */
 static bool find_maps(struct order *order, const struct sfs_roster *roster, bool is_fresh,
                       char name[SFS_NAME_SIZE])
@@ -94,8 +89,7 @@ static bool find_maps(struct order *order, const struct sfs_roster *roster, bool
     for (struct sfs_range *range = order->ranges; range < order->ranges + order->line_count;
          range++) {
         (void)take_line(&rest, order->partitions, name, range);
-        const struct sfs_roster_entry *map =
-            bsearch(name, roster->maps, roster->count, sizeof *map, compare_names);
+        const struct sfs_roster_entry *map = sfs_roster_find(roster, name);
         if (!map || (map->lost && !is_fresh))
             return false;
         range->map = (uint32_t)(map - roster->maps);

@@ -8,6 +8,7 @@
 enum { COPIES_FOR_COMMITS_AT_ONCE = 8, MOST_ORDERS = 4096 };
 /* Its source asks after an order every second, so one that it has not for this long is given up. */
 enum { ABANDONED_MS = 10000 };
+enum { SLOWEST_SYNC_BYTES_PER_MS = 8 << 10 };
 
 struct order {
     struct sfs_task task;
@@ -15,7 +16,9 @@ struct order {
     const Sfs__CopyOrder *given;
     struct sfs_region region;
     _Atomic int64_t asked_ms;
-    bool is_done; /* under the copier's lock, as is the rest */
+    int64_t came_ms;
+    struct sfs_copy_progress progress; /* zero while it waits its turn */
+    bool is_done;                      /* under the copier's lock, as is the rest */
     unsigned visitors;
     char *failure; /* in the region */
     UT_hash_handle hh;
@@ -87,7 +90,7 @@ static int make_copy(struct order *order, struct sfs_claim *claim, struct sfs_er
     struct sfs_digest digest = {{given->digest->lane0, given->digest->lane1}};
     uint64_t releases = copier->attempts->releases;
     bool keep = false;
-    int counts = sfs_output_copy(output, &source, err) ?: sfs_output_finish(output, given->map, digest, given->sync, err) ?: add_copy(order, side.attempt, &keep, err);
+    int counts = sfs_output_copy(output, &source, &order->progress, err) ?: sfs_output_finish(output, given->map, digest, given->sync, err) ?: add_copy(order, side.attempt, &keep, err);
     sfs_output_close(output, keep);
     /* Reconciling has passed over these files until now. */
     if (keep && (counts <= 0 || copier->attempts->releases != releases))
@@ -159,6 +162,24 @@ static struct order *enter(struct sfs_copier *copier, struct order **fresh, stru
     return order;
 }
 
+static int64_t stall_time(const struct order *order)
+{
+    return MAX(order->came_ms, order->progress.moved_ms) +
+           order->copier->attempts->runtime->timeout_ms +
+           (int64_t)(order->progress.stored_bytes / SLOWEST_SYNC_BYTES_PER_MS);
+}
+
+/* One that waits its turn has stalled only if those ahead of it have. Needs the lock. */
+static bool has_stalled(const struct order *order)
+{
+    int64_t stall_ms = stall_time(order);
+    for (const struct order *other = order->copier->orders; other && !order->progress.moved_ms;
+         other = other->hh.next)
+        if (other->progress.moved_ms)
+            stall_ms = MAX(stall_ms, stall_time(other));
+    return !order->is_done && sfs_now_ms() > stall_ms;
+}
+
 static void await_outcome(struct sfs_copier *copier, struct order *order, struct sfs_buffer *out)
 {
     SFS_LOCKED(&copier->lock);
@@ -167,6 +188,10 @@ static void await_outcome(struct sfs_copier *copier, struct order *order, struct
         sfs_cond_wait_ms(&copier->done, &copier->lock, until_ms - sfs_now_ms());
     Sfs__CopyOutcome outcome = {SFS_IS(copy_outcome), .is_done = order->is_done,
                                 .failure = order->failure};
+    if (has_stalled(order)) {
+        outcome.failure = "it has made no progress for the time-out";
+        order->asked_ms = INT64_MIN / 2;
+    }
     sfs_message_pack(&outcome.base, out);
     if (--order->visitors == 0 && order->is_done)
         forget(copier, order);
@@ -178,7 +203,7 @@ int sfs_copier_take_order(struct sfs_copier *copier, struct sfs_slice packed,
     SFS_AUTO(free_order_scoped) struct order *fresh = sfs_calloc(1, sizeof *fresh, err);
     if (!fresh)
         return -1;
-    *fresh = (struct order){.task.run = carry_out, .copier = copier};
+    *fresh = (struct order){.task.run = carry_out, .copier = copier, .came_ms = sfs_now_ms()};
     fresh->given = sfs_message_unpack(&sfs__copy_order__descriptor, packed, &fresh->region, err);
     struct order *order;
     if (!fresh->given || check_order(copier, fresh->given, err) < 0 ||

@@ -24,8 +24,6 @@ int sfs_drain_begin(struct sfs_drain *drain, struct sfs_error *err)
 {
     const struct sfs_runtime *runtime = drain->attempts->runtime;
     SFS_LOCKED(&drain->lock);
-    if (runtime->duty != SFS__DUTY__SERVING)
-        return 0;
     SFS_AUTO_FD int mark = sfs_open(runtime->store->root_fd, MARK, O_WRONLY | O_CREAT, err);
     SFS_TRY(mark);
     SFS_TRY(sfs_sync(runtime->store->root_fd, "the store", err));

@@ -4,6 +4,8 @@
 #include "store/holdings.h"
 
 enum { MOST_TRIES = 4 };
+/* Once so many maps have had to be asked about, a list of all is cheaper. */
+enum { MOST_QUESTIONS = 8 };
 
 static int blame(uint64_t content, struct sfs_error *err)
 {
@@ -53,6 +55,45 @@ static int report_own_damage(struct sfs_shuffle *shuffle, const struct sfs_piece
     return sfs_shuffle_ask(shuffle, &exchange, wait, err);
 }
 
+/* What has been learnt of where maps are now. */
+struct inquiry {
+    struct sfs_shuffle *shuffle;
+    const struct sfs_wait *caller;
+    bool tracker_answers;
+    int questions;
+    struct sfs_roster *listed;
+};
+
+static void end_inquiry(struct inquiry *inquiry)
+{
+    sfs_roster_release(inquiry->listed);
+}
+
+/* False if the tracker is away. */
+static bool inquire(struct inquiry *inquiry, const struct sfs_roster_entry *map,
+                    struct sfs_map_facts *facts)
+{
+    if (sfs_map_recall(inquiry->shuffle, map->name, facts))
+        return true;
+    struct sfs_wait wait = sfs_brief_wait(inquiry->caller);
+    struct sfs_error away;
+    uint64_t version;
+    inquiry->listed = inquiry->listed ?: sfs_known_maps_recall(inquiry->shuffle, &version);
+    if (!inquiry->listed && inquiry->tracker_answers && inquiry->questions == MOST_QUESTIONS)
+        inquiry->listed = sfs_known_maps_renew(inquiry->shuffle, &version, &wait, &away);
+    const struct sfs_roster_entry *now =
+        inquiry->listed ? sfs_roster_find(inquiry->listed, map->name) : NULL;
+    if (now && now->content == map->content && !now->lost) {
+        *facts = (struct sfs_map_facts){.committed = true, .map = {map->name, map->content}};
+        facts->map.copy_count = sfs_roster_entry_copies(now, facts->map.copies);
+        return true;
+    }
+    inquiry->questions++;
+    return inquiry->tracker_answers =
+               inquiry->tracker_answers &&
+               sfs_map_ask(inquiry->shuffle, map->name, false, facts, &wait, &away) == 0;
+}
+
 static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_piece *pieces,
                           size_t count, bool *tracker_answers, const struct sfs_wait *caller,
                           struct sfs_error *err)
@@ -63,6 +104,7 @@ static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_
     struct sfs_error away;
     *tracker_answers = report_own_damage(shuffle, pieces, count, &wait, &away) == 0;
     bool any_changed = sfs_shuffle_summary(shuffle).maps_version != locator->maps_version;
+    SFS_AUTO(end_inquiry) struct inquiry inquiry = {shuffle, caller, *tracker_answers};
     bool moved = false;
     for (struct sfs_piece *piece = pieces; piece < pieces + count; piece++) {
         const char *name = piece->map->name;
@@ -72,11 +114,11 @@ static int try_relocating(const struct sfs_shuffle_locator *locator, struct sfs_
             sfs_piece_pass_on(piece, piece->map->copies, piece->map->copy_count);
             continue;
         }
-        wait = sfs_brief_wait(caller);
-        if (!is_gone && !sfs_map_recall(shuffle, name, &facts) &&
-            !(*tracker_answers =
-                  *tracker_answers && sfs_map_ask(shuffle, name, false, &facts, &wait, &away) == 0))
+        if (!is_gone && !inquire(&inquiry, piece->map, &facts)) {
+            *tracker_answers = false;
+            sfs_piece_pass_on(piece, piece->map->copies, piece->map->copy_count);
             continue;
+        }
         if (!facts.committed || facts.map.content != piece->map->content) {
             sfs_error_set(err, ESTALE, "map '%s' has been removed", name);
             return blame(piece->map->content, err);

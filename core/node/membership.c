@@ -7,7 +7,7 @@
 struct member {
     uint64_t id;
     uint32_t protocol;
-    bool silent;
+    bool silent, stopped;
     Sfs__Duty duty;
     char zone[SFS_ZONE_SIZE];
     UT_hash_handle hh;
@@ -65,7 +65,7 @@ static int put(struct sfs_membership *membership, const Sfs__Member *given, stru
     if (!(member = sfs_calloc(1, sizeof *member + address_size, err)))
         return -1;
     *member = (struct member){given->id, given->protocol, given->presence == SFS__PRESENCE__SILENT,
-                              given->duty};
+                              given->stopped, given->duty};
     (void)snprintf(member->zone, sizeof member->zone, "%s", given->zone);
     memcpy(member->address, given->address, address_size);
     HASH_ADD(hh, membership->members, id, sizeof member->id, member);
@@ -100,7 +100,14 @@ bool sfs_membership_find(void *context, uint64_t node, char address[SFS_ADDRESS_
     SFS_LOCKED(&membership->lock);
     const struct member *member = find(membership, node);
     (void)snprintf(address, SFS_ADDRESS_SIZE, "%s", member ? member->address : "");
-    return member && !member->silent && address[0];
+    return member && !member->silent && member->duty != SFS__DUTY__DRAINED && address[0];
+}
+
+bool sfs_membership_has_stopped(struct sfs_membership *membership, uint64_t node)
+{
+    SFS_LOCKED(&membership->lock);
+    const struct member *member = find(membership, node);
+    return member && member->stopped;
 }
 
 static bool can_take_copy(const struct member *member, const struct sfs_choice *choice)
@@ -130,8 +137,8 @@ uint64_t sfs_membership_choose(struct sfs_membership *membership, const struct s
     for (const struct member *member = membership->members; member; member = member->hh.next) {
         if (!can_take_copy(member, choice))
             continue;
-        uint64_t rank = (uint64_t)has_new_zone(membership, member, choice) << 63 |
-                        (uint64_t)!sfs_suspects_have(choice->suspects, member->id) << 62 |
+        uint64_t rank = (uint64_t)has_new_zone(membership, member, choice) << 62 |
+                        (uint64_t)!sfs_suspects_have(choice->suspects, member->id) << 63 |
                         sfs_mix(choice->seed + member->id) >> 2;
         if (rank >= best_rank) {
             best = member->id;

@@ -23,8 +23,10 @@ uint64_t sfs_membership_version(struct sfs_membership *membership, uint64_t run)
 int sfs_membership_update(struct sfs_membership *membership, uint64_t run,
                           const Sfs__Members *members, struct sfs_error *err);
 
-/* Copies the node's address; false if it is silent or unknown, or does not listen. */
+/* Copies the node's address; false if it is silent, drained or unknown, or does not listen. */
 bool sfs_membership_find(void *membership, uint64_t node, char address[SFS_ADDRESS_SIZE]);
+/* Whether it has been unmounted, which is known before it falls silent. */
+bool sfs_membership_has_stopped(struct sfs_membership *membership, uint64_t node);
 
 struct sfs_choice {
     uint64_t seed;           /* different seeds spread the choices evenly */
@@ -32,7 +34,7 @@ struct sfs_choice {
     size_t holder_count;
     const uint64_t *excluded;
     size_t excluded_count;
-    struct sfs_suspects *suspects; /* are chosen last */
+    struct sfs_suspects *suspects; /* are chosen last, whatever their zone */
 };
 
 /* A node that can take a copy, or 0 if there is none. */

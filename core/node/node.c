@@ -58,7 +58,15 @@ int sfs_node_drain(struct sfs_node *node, struct sfs_error *err)
         return SFS_FAIL(err, EBUSY,
                         "this node is the tracker, and the cluster cannot do without it; with "
                         "--etcd another could take over");
+    sfs_seat_yield(node->seat);
     return sfs_drain_begin(&node->drain, err);
+}
+
+bool sfs_node_is_tracker(struct sfs_node *node)
+{
+    struct sfs_seat_status seat;
+    sfs_seat_describe(node->seat, &seat);
+    return seat.is_here;
 }
 
 struct sfs_drain *sfs_node_draining(struct sfs_node *node)
@@ -175,7 +183,7 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
                                               .max_in_flight = node->options->max_in_flight,
                                               .max_peers = node->options->max_peers,
                                               .timeout_ms = runtime->timeout_ms,
-                                              .suspects = &runtime->suspects,
+                                              .suspects = &runtime->bad_sources,
                                               .lock = PTHREAD_MUTEX_INITIALIZER,
                                               .changed = PTHREAD_COND_INITIALIZER};
     SFS_TRY(sfs_attempts_init(&node->attempts, runtime, node->link, err));

@@ -22,6 +22,7 @@ struct sfs_read_context *sfs_node_reading(struct sfs_node *node);
 
 /* Begins a drain, unless the node cannot be done without. */
 int sfs_node_drain(struct sfs_node *node, struct sfs_error *err);
+bool sfs_node_is_tracker(struct sfs_node *node);
 struct sfs_drain *sfs_node_draining(struct sfs_node *node);
 
 int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err);

@@ -76,7 +76,7 @@ static uint64_t choose(const struct spreading *spreading)
                                 spreading->holder_count,
                                 spreading->failed,
                                 spreading->failed_count,
-                                &spreading->replicator->runtime->suspects};
+                                &spreading->replicator->runtime->bad_targets};
     return sfs_membership_choose(spreading->replicator->membership, &choice);
 }
 
@@ -94,7 +94,7 @@ static int add_holder(struct spreading *spreading, const struct sfs_wait *wait,
         }
         if (err->code == EINTR)
             return -1;
-        sfs_suspects_add(&spreading->replicator->runtime->suspects, target);
+        sfs_suspects_add(&spreading->replicator->runtime->bad_targets, target);
         spreading->failed[spreading->failed_count++] = target;
     }
     return 0;

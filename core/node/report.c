@@ -21,7 +21,8 @@ struct sfs_report {
 /* All that a report says, but for the sizes. */
 struct snapshot {
     struct sfs_summary summary;
-    const Sfs__Report *told;                 /* by the tracker */
+    const Sfs__Report *told; /* by the tracker */
+    struct sfs_membership *membership;
     struct sfs_roster *roster;               /* only if a map lacks copies */
     struct sfs_buffer drafts, failed_drafts; /* as items of JSON lists */
     uint64_t spills;
@@ -105,6 +106,15 @@ static int by_name(const void *a, const void *b)
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
+static bool is_under_replicated(const struct snapshot *snapshot, const struct sfs_roster_entry *map)
+{
+    struct sfs_copy copies[SFS_MOST_COPIES];
+    size_t running = 0;
+    for (size_t i = sfs_roster_entry_copies(map, copies); i-- > 0;)
+        running += !sfs_membership_has_stopped(snapshot->membership, copies[i].node);
+    return !map->lost && running < snapshot->summary.replicas;
+}
+
 static void print_lists(const struct snapshot *snapshot, struct sfs_buffer *out)
 {
     const Sfs__Report *told = snapshot->told;
@@ -122,7 +132,7 @@ static void print_lists(const struct snapshot *snapshot, struct sfs_buffer *out)
     start_list(out, "under_replicated");
     for (size_t i = 0; snapshot->roster && i < snapshot->roster->count; i++) {
         const struct sfs_roster_entry *map = &snapshot->roster->maps[i];
-        if (!map->lost && sfs_roster_entry_sound(map) < snapshot->summary.replicas)
+        if (is_under_replicated(snapshot, map))
             add_item(out, sfs_json_text(map->name));
     }
     start_list(out, "drafts");
@@ -166,7 +176,8 @@ static int fill(struct sfs_report *report, struct sfs_attempts *attempts,
     SFS_TRY(sfs_shuffle_settle(attempts, shuffle, &exchange, caller, err));
     SFS_TRY(sfs_exchange_expect(&exchange, SFS__REPLY__ANSWER_REPORT, err));
     SFS_AUTO(free_snapshot)
-    struct snapshot snapshot = {sfs_summary_of(exchange.reply), exchange.reply->report};
+    struct snapshot snapshot = {sfs_summary_of(exchange.reply), exchange.reply->report,
+                                sfs_catalog_membership(sfs_shuffle_catalog(shuffle))};
     struct sfs_summary of_roster = snapshot.summary;
     struct sfs_wait wait = sfs_runtime_wait(attempts->runtime, caller);
     if (snapshot.summary.lost + snapshot.summary.under_replicated > 0 &&

@@ -72,7 +72,8 @@ struct sfs_runtime *sfs_runtime_new(const struct sfs_runtime_options *options,
     runtime->self = options->id;
     runtime->can_hold_maps = true;
     runtime->zone = options->zone ?: "";
-    runtime->timeout_ms = runtime->suspects.term_ms = options->timeout_ms;
+    runtime->timeout_ms = options->timeout_ms;
+    runtime->bad_sources.term_ms = runtime->bad_targets.term_ms = options->timeout_ms;
     if (start(runtime, options, err) == 0)
         return runtime;
     sfs_runtime_free(runtime);

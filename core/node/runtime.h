@@ -25,7 +25,7 @@ struct sfs_runtime {
     const char *zone;   /* may be empty */
     _Atomic Sfs__Duty duty;
     atomic_bool is_moving_copies;
-    struct sfs_suspects suspects;
+    struct sfs_suspects bad_sources, bad_targets; /* of reads, and of copies */
     struct sfs_budget *budget;
     struct sfs_cache *memory;    /* within the budget */
     struct sfs_cache *facts;     /* small, and beside the budget, so that writers cannot empty it */

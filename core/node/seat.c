@@ -42,7 +42,7 @@ struct sfs_seat {
     pthread_t watcher;
     bool is_watching;
     atomic_bool is_candidate, is_leaving;
-    atomic_bool yields_to_drain; /* it was elected before any drain began */
+    atomic_bool yields_to_drain; /* a drain has been asked for since it was elected */
     _Atomic int64_t answered_ms; /* by a tracker elsewhere; 0 after a failure */
     int64_t vacant_since_ms;     /* 0 while there is a tracker; only the watcher uses it */
 
@@ -323,6 +323,11 @@ struct sfs_seat *sfs_seat_new(const struct sfs_node_options *options, struct sfs
         return seat;
     sfs_seat_free(seat);
     return NULL;
+}
+
+void sfs_seat_yield(struct sfs_seat *seat)
+{
+    seat->yields_to_drain = true;
 }
 
 void sfs_seat_stop_holding(struct sfs_seat *seat)

@@ -28,6 +28,8 @@ void sfs_seat_free(struct sfs_seat *seat);
 struct sfs_tracker *sfs_seat_tracker(struct sfs_seat *seat);
 /* Whether the tracker is in this process for as long as that runs. */
 bool sfs_seat_is_local(const struct sfs_seat *seat);
+/* For a drain: a tracker that is here gives the other nodes a chance to be elected. */
+void sfs_seat_yield(struct sfs_seat *seat);
 /* Fills in those that its server needs. */
 void sfs_seat_add_routes(struct sfs_seat *seat, struct sfs_server_options *server);
 

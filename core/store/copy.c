@@ -14,7 +14,7 @@ struct copying {
     size_t block;             /* the one that is coming, */
     uint64_t offset, records; /* and how much of it has */
     int64_t began_ms;
-    uint64_t stored_bytes;
+    struct sfs_copy_progress *progress;
     bool disk_has_failed;
     struct sfs_piece pieces[PIECES_PER_REQUEST];
 
@@ -37,8 +37,10 @@ static int write_batch(struct copying *copying, struct sfs_error *err)
 static int keep_pace(const struct copying *copying, struct sfs_error *err)
 {
     uint64_t rate = copying->source->bytes_per_second;
-    int64_t due_ms = rate ? copying->began_ms + (int64_t)(copying->stored_bytes * 1000 / rate) : 0;
-    for (int64_t early_ms; (early_ms = due_ms - sfs_now_ms()) > 0;) {
+    int64_t due_ms =
+        rate ? copying->began_ms + (int64_t)(copying->progress->stored_bytes * 1000 / rate) : 0;
+    for (int64_t early_ms;
+         (early_ms = due_ms - (copying->progress->moved_ms = sfs_now_ms())) > 0;) {
         if (sfs_wait_cancelled(&copying->source->wait))
             return SFS_FAIL(err, EINTR, "interrupted");
         (void)usleep((useconds_t)MIN(early_ms, SFS_WAIT_SLICE_MS) * 1000);
@@ -66,7 +68,7 @@ static int take_frame(void *context, const struct sfs_frame *given, const char *
         memcpy(copying->stored + copying->used, stored, frame.stored_length);
     copying->frames[copying->count++] = frame;
     copying->used += frame.stored_length;
-    copying->stored_bytes += frame.stored_length;
+    copying->progress->stored_bytes += frame.stored_length;
     copying->records += frame.records;
     if ((copying->offset += frame.raw_length) == block->bytes) {
         copying->block++;
@@ -135,7 +137,7 @@ static int copy_blocks(struct copying *copying, struct sfs_error *err)
 }
 
 int sfs_output_copy(struct sfs_output *output, const struct sfs_copy_source *source,
-                    struct sfs_error *err)
+                    struct sfs_copy_progress *progress, struct sfs_error *err)
 {
     struct copying *copying = sfs_claim_alloc(output->claim, sizeof *copying, err);
     if (!copying)
@@ -143,7 +145,8 @@ int sfs_output_copy(struct sfs_output *output, const struct sfs_copy_source *sou
     memset(copying, 0, offsetof(struct copying, frames));
     copying->output = output;
     copying->source = source;
-    copying->began_ms = sfs_now_ms();
+    copying->progress = progress;
+    copying->began_ms = progress->moved_ms = sfs_now_ms();
     int result = copy_blocks(copying, err);
     sfs_sizes_free(&copying->sizes);
     sfs_claim_free(output->claim, copying, sizeof *copying);

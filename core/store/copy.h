@@ -4,6 +4,12 @@
 
 #include "store/output.h"
 
+/* Other threads may read it while the copy is made. */
+struct sfs_copy_progress {
+    _Atomic int64_t moved_ms; /* when a frame last came, or was held back for the rate */
+    _Atomic uint64_t stored_bytes;
+};
+
 struct sfs_copy_source {
     struct sfs_block_source *blocks;
     uint64_t node, attempt;
@@ -14,4 +20,4 @@ struct sfs_copy_source {
 
 /* Appends every frame to an output of the joined layout. */
 int sfs_output_copy(struct sfs_output *output, const struct sfs_copy_source *source,
-                    struct sfs_error *err);
+                    struct sfs_copy_progress *progress, struct sfs_error *err);

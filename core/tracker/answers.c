@@ -32,7 +32,8 @@ void sfs_answer_members(const struct sfs_state *state, const Sfs__Request *reque
                               .presence = each->presence,
                               .protocol = each->protocol,
                               .zone = sfs_region_text(region, each->zone),
-                              .duty = each->duty};
+                              .duty = each->duty,
+                              .stopped = each->stopped};
         SFS_PUSH(region, members.members, members.n_members, SFS_KEEP(region, member));
     }
     reply->members = SFS_KEEP(region, members);

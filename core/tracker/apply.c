@@ -95,6 +95,27 @@ static void count_placements_on(const struct target *at, uint64_t node, int step
     }
 }
 
+static void release_staged(const struct sfs_state *state, struct sfs_open_attempt *attempt,
+                           size_t index)
+{
+    struct sfs_copy *copy = &attempt->staged[index];
+    struct sfs_member_state *member = sfs_state_member(state, copy->node);
+    struct sfs_map map;
+    if (member && !(sfs_map_table_find(&attempt->shuffle->maps, attempt->map, &map) &&
+                    sfs_map_has_attempt(&map, copy->attempt)))
+        member->copies_released++;
+    memmove(copy, copy + 1, (--attempt->staged_count - index) * sizeof *copy);
+}
+
+/* A power cut may have taken them, and only copies that count are checked at a start. */
+static void release_staged_on(const struct sfs_state *state, uint64_t node)
+{
+    for (struct sfs_open_attempt *attempt = state->attempts; attempt; attempt = attempt->hh.next)
+        for (size_t i = attempt->staged_count; i-- > 0;)
+            if (attempt->staged[i].node == node)
+                release_staged(state, attempt, i);
+}
+
 static int put_member(const struct target *at, const Sfs__Member *given)
 {
     struct sfs_state *state = at->state;
@@ -111,8 +132,11 @@ static int put_member(const struct target *at, const Sfs__Member *given)
             return SFS_FAIL_MEMORY(at->err);
         }
     }
+    if (member->incarnation && member->incarnation != given->incarnation)
+        release_staged_on(state, member->id);
     bool moves_copies =
-        member->copies > 0 && (member->presence != given->presence || member->duty != given->duty);
+        member->copies > 0 && (member->presence != given->presence || member->duty != given->duty ||
+                               member->stopped != given->stopped);
     if (moves_copies)
         count_placements_on(at, member->id, -1);
     member->presence = given->presence;
@@ -157,18 +181,6 @@ static int make_shuffle(const struct target *at, uint64_t id, const Sfs__Shuffle
     }
     deallocate(state, shuffle, sizeof *shuffle + length + 1);
     return SFS_FAIL_MEMORY(at->err);
-}
-
-static void release_staged(const struct sfs_state *state, struct sfs_open_attempt *attempt,
-                           size_t index)
-{
-    struct sfs_copy *copy = &attempt->staged[index];
-    struct sfs_member_state *member = sfs_state_member(state, copy->node);
-    struct sfs_map map;
-    if (member && !(sfs_map_table_find(&attempt->shuffle->maps, attempt->map, &map) &&
-                    sfs_map_has_attempt(&map, copy->attempt)))
-        member->copies_released++;
-    memmove(copy, copy + 1, (--attempt->staged_count - index) * sizeof *copy);
 }
 
 /* It takes the place of one on the same node, or else of the oldest if there are enough. */

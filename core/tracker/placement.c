@@ -21,7 +21,7 @@ bool sfs_copy_lasts(const struct sfs_state *state, const struct sfs_copy *copy)
 struct sfs_placement sfs_placement_of(const struct sfs_state *state,
                                       const struct sfs_shuffle_state *shuffle, struct sfs_map map)
 {
-    size_t sound = 0, lasting = 0, replicas = sfs_replicas_of(shuffle);
+    size_t sound = 0, running = 0, lasting = 0, replicas = sfs_replicas_of(shuffle);
     const struct sfs_copy *source = NULL;
     for (const struct sfs_copy *copy = map.copies; copy < map.copies + map.copy_count; copy++) {
         enum worth worth = worth_of(state, copy);
@@ -29,11 +29,12 @@ struct sfs_placement sfs_placement_of(const struct sfs_state *state,
         if (worth == IS_LEAVING || (worth == LASTS && !source))
             source = copy;
         sound += worth >= IS_LEAVING;
+        running += worth >= IS_LEAVING && !sfs_state_member(state, copy->node)->stopped;
         lasting += worth == LASTS;
     }
     return (struct sfs_placement){
         .is_lost = sound == 0,
-        .is_under_replicated = sound > 0 && sound < replicas,
+        .is_under_replicated = sound > 0 && running < replicas,
         .source = source && lasting < replicas ? sfs_state_member(state, source->node) : NULL};
 }
 

@@ -14,7 +14,7 @@ bool sfs_copy_lasts(const struct sfs_state *state, const struct sfs_copy *copy);
 
 struct sfs_placement {
     bool is_lost;
-    bool is_under_replicated; /* not lost, but with too few sound copies in reach */
+    bool is_under_replicated; /* not lost, but with too few sound copies on running nodes */
     /* If too few last, another copy is wanted, and this is the node to make it from. Else NULL. */
     struct sfs_member_state *source;
 };

@@ -149,6 +149,20 @@ static int check_commit(const struct sfs_matter *at, const Sfs__Commit *commit, 
     return 0;
 }
 
+/* Its writer is told that enough nodes hold the map, so its copies take any free places. */
+static void fill_up_from_twin(const struct sfs_matter *at, const struct sfs_open_attempt *twin)
+{
+    struct sfs_map map;
+    if (!sfs_map_table_find(&at->shuffle->maps, twin->map, &map))
+        return;
+    bool has_grown = sfs_placement_add(at->state, at->shuffle, &map,
+                                       (struct sfs_copy){twin->member->id, twin->id});
+    for (size_t i = 0; i < twin->staged_count; i++)
+        has_grown |= sfs_placement_add(at->state, at->shuffle, &map, twin->staged[i]);
+    if (has_grown)
+        sfs_effect_map(at->effects, at->shuffle->id, &map);
+}
+
 int sfs_decide_commit(const struct sfs_matter *at, const Sfs__Commit *commit)
 {
     uint64_t bytes;
@@ -173,6 +187,8 @@ int sfs_decide_commit(const struct sfs_matter *at, const Sfs__Commit *commit)
     } else if (sfs_map_is_lost(&map)) {
         SFS_TRY(take_copies(at, attempt, &map));
         sfs_effect_map(at->effects, at->shuffle->id, &map);
+    } else {
+        fill_up_from_twin(at, attempt);
     }
     sfs_rule_withdraw_errors(at, commit->map);
     add_spills(at, commit->spills);

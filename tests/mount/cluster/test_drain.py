@@ -6,7 +6,19 @@ import subprocess
 import threading
 
 import pytest
-from kit.cluster import KIB, MIB, destroy, fails_with, fill, held, partition_of, read, records
+from kit.cluster import (
+    KIB,
+    MIB,
+    destroy,
+    fails_with,
+    fill,
+    held,
+    partition_of,
+    pause,
+    read,
+    records,
+    requests,
+)
 from kit.harness import BINARY, commit, eventually, shufflefs, status
 
 QUICK = ("--timeout", 3)
@@ -128,6 +140,17 @@ def test_a_lost_map_holds_a_drain_up_until_it_is_written_again(cluster):
     assert stuck.returncode == 1 and b"lost" in stuck.stderr
     commit(tracker.mount / "job", "m0", records("job0", 100 * KIB))
     shufflefs("drain", leaving.mount)
+
+
+def test_open_files_neither_wait_for_a_drained_machine_nor_ask_about_each_map(cluster):
+    tracker, leaving = cluster.add("--timeout", 120), cluster.add()
+    maps = fill([leaving] * 100, 8 * KIB)
+    with open(tracker.mount / "job/reduce/0", "rb") as file:
+        shufflefs("drain", leaving.mount)
+        pause(leaving)  # unlike a killed node, one that is switched off refuses no connection
+        before = requests(tracker)
+        assert cluster.in_background(file.read).result(30) == b"".join(maps)
+        assert requests(tracker) - before < 50
 
 
 def test_the_only_tracker_cannot_be_drained(cluster):

@@ -175,9 +175,12 @@ def test_a_tracker_that_is_drained_hands_over_unless_nobody_else_may(make_etcd, 
     shufflefs("drain", first.mount)
     assert second.info()["tracker"]
     first.stop()
-    shufflefs("drain", second.mount)
-    assert second.info()["tracker"]
+    refused = shufflefs("drain", second.mount, check=False)
+    assert refused.returncode == 1 and b"no other node can be the tracker" in refused.stderr
     assert read(worker) == maps[0]
+    (third,) = add_nodes(make_node, etcd, 1)
+    shufflefs("drain", second.mount)
+    assert third.info()["tracker"]
 
 
 def test_a_dead_tracker_falls_silent_and_never_tracker_is_not_elected(make_etcd, make_node):

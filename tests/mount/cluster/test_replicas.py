@@ -330,3 +330,58 @@ def test_the_node_that_takes_a_copy_is_destroyed_at_each_step_of_a_repair(
     eventually(lambda: metrics(trap.tracker)["peers_silent"] == 2 and is_whole(trap.tracker))
     destroy(writer)
     assert read(trap.tracker) == data
+
+
+def test_maps_of_an_unmounted_node_are_under_replicated_at_once(cluster):
+    tracker, writer = cluster.add(), cluster.add()
+    fill([writer] * 2, KIB, replicas=2)
+    writer.stop()
+    assert status(tracker.mount / "job")["under_replicated"] == ["m0", "m1"]
+    writer.start()
+    assert is_whole(tracker)
+
+
+def test_a_zone_that_fails_is_passed_over_from_then_on(cluster):
+    writer, neighbour = cluster.add("--zone", "a"), cluster.add("--zone", "a")
+    _, proxy = cluster.add_behind_proxy("--zone", "b")
+    orders = []
+    proxy.on(COPY, orders.append)
+    fill([writer] * 4, KIB, replicas=2)
+    assert (len(orders), held(neighbour)) == (1, 4)
+
+
+def test_a_commit_leaves_a_copy_that_crawls(cluster):
+    others = cluster.add(*QUICK), cluster.add(*QUICK)
+    writer, proxy = cluster.add_behind_proxy()
+
+    def crawl_once(call):
+        proxy.heal()
+        reply = call.forward()
+        call.send(reply, only=0)
+        for at in range(len(reply)):
+            if proxy.released.wait(0.2):
+                break
+            call.wfile.write(reply[at : at + 1])
+
+    proxy.on(READ, crawl_once)
+    cluster.in_background(lambda: fill([writer], 10 * KIB, replicas=2)).result(30)
+    assert sum(map(held, others)) == 1
+
+
+def test_a_staged_copy_that_a_power_cut_took_does_not_count(cluster):
+    tracker = cluster.add("--zone", "a")
+    target, proxy = cluster.add("--zone", "b"), cluster.proxy(cluster.tracker_address)
+    writer = cluster.add("--zone", "a", join=proxy.address)
+
+    def cut_power_before_commit(call):
+        if operation_of(call.body) == COMMIT:
+            proxy.heal()
+            target.kill()
+            for path in target.stored_files():
+                path.unlink()
+            target.start()
+        call.relay()
+
+    proxy.on(TRACKER, cut_power_before_commit)
+    fill([writer], KIB, replicas=2)
+    assert held(tracker) + held(target) == 1

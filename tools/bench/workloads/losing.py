@@ -18,6 +18,12 @@ from report import Ratio, Table
 
 WRITERS = 64
 ETCD_MEMBERS = 3
+# The kernel locks a folder during a rename, so writers that share map/ commit one at a time.
+WAYS = {
+    "sync=true": ("true", "map@{writer}"),
+    "sync=false": ("false", "map@{writer}"),
+    "sync=true, one folder": ("true", "map"),
+}
 
 
 def replicas(bench: Bench) -> Table:
@@ -49,17 +55,16 @@ def _etcd(bench: Bench) -> Iterator[str]:
         yield ",".join(clients)
 
 
-def _write_maps(job: Path, count: int, writer: int) -> None:
-    # The kernel locks a folder during a rename, so each writer has a view of map/ of its own.
-    folder = job / f"map@{writer}"
+def _write_maps(job: Path, view: str, count: int, writer: int) -> None:
+    folder = job / view.format(writer=writer)
     for number in range(count):
         name = f"{writer}-{number}"
         (folder / f"{name}.tmp").write_text(f"{name}\n")
         (folder / f"{name}.tmp").rename(folder / name)
 
 
-def _commit(bench: Bench, uses_etcd: bool, sync: str, verify: bool) -> Sample:
-    each = max(round(60 * bench.scale), 1)
+def _commit(bench: Bench, uses_etcd: bool, sync: str, view: str, verify: bool) -> Sample:
+    each = max(round(40 * bench.scale), 1)
     with ExitStack() as stack:
 
         def start(address: str, flags: Sequence[Arg]) -> Node:
@@ -73,7 +78,7 @@ def _commit(bench: Bench, uses_etcd: bool, sync: str, verify: bool) -> Sample:
         run(bench.shufflefs, "create", node.job, *settings)
         meter, watch = Meter(tracker, node), Stopwatch()
         with ThreadPoolExecutor(WRITERS) as threads:
-            list(threads.map(partial(_write_maps, node.job, each), range(WRITERS)))
+            list(threads.map(partial(_write_maps, node.job, view, each), range(WRITERS)))
         seconds = watch.lap()
         sample = meter.sample(seconds)
         if verify:
@@ -85,12 +90,11 @@ def _commit(bench: Bench, uses_etcd: bool, sync: str, verify: bool) -> Sample:
 
 def commits(bench: Bench) -> Table:
     """Half the rate is twice the time."""
-    modes = {f"sync={sync}": sync for sync in ("true", "false")}
-    local = {f"local log, {name}": partial(_commit, bench, False, s) for name, s in modes.items()}
+    local = {f"local log, {name}": partial(_commit, bench, False, *WAYS[name]) for name in WAYS}
     through_etcd = {
-        f"etcd, {name}": partial(_commit, bench, True, sync) if shutil.which("etcd") else None
-        for name, sync in modes.items()
+        f"etcd, {name}": partial(_commit, bench, True, *way) if shutil.which("etcd") else None
+        for name, way in WAYS.items()
     }
-    ratios = [Ratio(f"etcd, {name}", f"local log, {name}", 2) for name in modes]
+    ratios = [Ratio(f"etcd, {name}", f"local log, {name}", 2) for name in WAYS]
     rows = measure(bench, local, through_etcd)
     return Table(f"commits: {WRITERS} writers of tiny maps", rows, 0, ratios)
