@@ -39,11 +39,11 @@ static int keep_pace(const struct copying *copying, struct sfs_error *err)
     uint64_t rate = copying->source->bytes_per_second;
     int64_t due_ms =
         rate ? copying->began_ms + (int64_t)(copying->progress->stored_bytes * 1000 / rate) : 0;
-    for (int64_t early_ms;
-         (early_ms = due_ms - (copying->progress->moved_ms = sfs_now_ms())) > 0;) {
+    for (int64_t now; (now = sfs_now_ms()) < due_ms;) {
+        copying->progress->moved_ms = now;
         if (sfs_wait_cancelled(&copying->source->wait))
             return SFS_FAIL(err, EINTR, "interrupted");
-        (void)usleep((useconds_t)MIN(early_ms, SFS_WAIT_SLICE_MS) * 1000);
+        (void)usleep((useconds_t)MIN(due_ms - now, SFS_WAIT_SLICE_MS) * 1000);
     }
     return 0;
 }
@@ -69,6 +69,7 @@ static int take_frame(void *context, const struct sfs_frame *given, const char *
     copying->frames[copying->count++] = frame;
     copying->used += frame.stored_length;
     copying->progress->stored_bytes += frame.stored_length;
+    copying->progress->moved_ms = sfs_now_ms();
     copying->records += frame.records;
     if ((copying->offset += frame.raw_length) == block->bytes) {
         copying->block++;
@@ -146,7 +147,8 @@ int sfs_output_copy(struct sfs_output *output, const struct sfs_copy_source *sou
     copying->output = output;
     copying->source = source;
     copying->progress = progress;
-    copying->began_ms = progress->moved_ms = sfs_now_ms();
+    copying->began_ms = sfs_now_ms();
+    progress->moved_ms = copying->began_ms;
     int result = copy_blocks(copying, err);
     sfs_sizes_free(&copying->sizes);
     sfs_claim_free(output->claim, copying, sizeof *copying);
