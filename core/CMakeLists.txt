@@ -14,7 +14,7 @@ add_custom_command(OUTPUT ${message_sources} ${message_headers}
 add_custom_target(messages DEPENDS ${message_sources})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)
-list(FILTER core_sources EXCLUDE REGEX "/core/api/")
+list(FILTER core_sources EXCLUDE REGEX "/core/api/shufflefs.c$")
 add_library(sfs_core STATIC ${core_sources} ${message_sources})
 add_dependencies(sfs_core messages)
 target_include_directories(sfs_core PUBLIC . include)

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: tools/demo.sh [FILE...]
-# Builds shufflefs, mounts it, counts the words of the files (by default, the machine's
-# licence texts), shows the result and unmounts.
+# Builds shufflefs, and counts the words of the files (by default, the machine's licence texts):
+# with one command, and then through a mount if this machine allows one.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -31,20 +31,31 @@ trap clean_up EXIT
 # Prints a command and runs it, from the directory that holds the mount.
 show() {
     printf '\n$ %s\n' "$*"
-    (cd "$work" && "$@")
+    (cd "$work" && LC_ALL=C bash -o pipefail -c "$*")
 }
 
 # Bytes above ASCII count as letters, which keeps UTF-8 words whole.
 letters='A-Za-z\200-\377'
 
+# Copies, since a pipe can be read only once.
+mkdir "$work/texts"
+for i in "${!files[@]}"; do
+    cat -- "${files[i]}" >"$work/texts/$i.txt"
+done
+
+show "shufflefs run -o counts --partitions 4 --combine count --map \"tr -cs '$letters' '\n'\" texts"
+show ls -l counts
+show 'sort -k2,2nr counts/part-* | sed -n 1,10p'
+
+if [[ ! -r /dev/fuse || ! -w /dev/fuse ]]; then
+    printf '\nThe rest of the demo needs /dev/fuse, which cannot be opened here.\n'
+    exit 0
+fi
 show shufflefs mount mount --store store
 show shufflefs create mount/words --partitions 4 --maps "${#files[@]}" --combine count
-echo
 for i in "${!files[@]}"; do
-    printf '%s\n' "\$ shufflefs map mount/words $i -- tr -cs '$letters' '\\n' < ${files[i]}"
-    shufflefs map "$work/mount/words" "$i" -- tr -cs "$letters" '\n' <"${files[i]}"
+    show "shufflefs map mount/words $i -- tr -cs '$letters' '\n' < texts/$i.txt"
 done
 show shufflefs status mount/words
 show ls -l mount/words/reduce
-printf '\n$ sort -k2,2nr mount/words/reduce/* | sed -n 1,10p\n'
-LC_ALL=C sort -k2,2nr "$work"/mount/words/reduce/* | sed -n 1,10p
+show 'shufflefs cat mount/words | sort -k2,2nr | sed -n 1,10p'

@@ -1,13 +1,9 @@
 #include "shufflefs.h"
 
-#include "node/file.h"
-#include "node/node.h"
+#include "api/direct_reader.h"
 #include "node/shuffles.h"
 
-#include <inttypes.h>
 #include <stdio.h>
-
-#define READ_STEP SFS_MIB
 
 struct shufflefs_node {
     struct sfs_node_options options;
@@ -20,9 +16,7 @@ struct shufflefs_writer {
 };
 
 struct shufflefs_reader {
-    struct sfs_node *node;
-    struct sfs_file *file;
-    uint64_t size;
+    struct sfs_direct_reader direct;
 };
 
 /* Passes a result through, and its error on. */
@@ -161,43 +155,15 @@ void shufflefs_abort(struct shufflefs_writer *writer)
     free(writer);
 }
 
-/* `map` is NULL for a partition. */
-static int open_reader(struct shufflefs_reader *reader, const char *shuffle, const char *map,
-                       uint32_t partition, struct sfs_error *err)
-{
-    struct sfs_wait wait = patient_wait(reader->node);
-    SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
-        sfs_shuffle_open(sfs_node_catalog(reader->node), shuffle, &wait, err);
-    struct sfs_attempts *attempts = sfs_node_attempts(reader->node);
-    struct sfs_map_facts map_facts;
-    if (!found || (map ? sfs_map_look_up(attempts, found, map, &map_facts, &wait, err)
-                       : sfs_shuffle_settle_partitions(attempts, found, &wait, err)) < 0)
-        return -1;
-    struct sfs_summary summary = sfs_shuffle_summary(found);
-    if (partition >= summary.partitions)
-        return SFS_FAIL(err, ENOENT, "the shuffle has %" PRIu32 " partitions", summary.partitions);
-    if (map && !map_facts.committed)
-        return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
-    struct sfs_content content = {found, map, map ? map_facts.map.content : summary.stamp,
-                                  partition, partition + 1};
-    struct sfs_read_context *reading = sfs_node_reading(reader->node);
-    struct sfs_file_facts facts;
-    wait = patient_wait(reader->node);
-    SFS_TRY(sfs_file_examine(reading, &content, true, &facts, &wait, err));
-    reader->size = facts.size;
-    wait = patient_wait(reader->node);
-    return (reader->file = sfs_file_open(reading, &content, &wait, err)) ? 0 : -1;
-}
-
 static struct shufflefs_reader *new_reader(struct shufflefs_node *node, const char *shuffle,
                                            const char *map, uint32_t partition,
                                            struct shufflefs_error *error)
 {
     struct sfs_error err;
     struct shufflefs_reader *reader = sfs_calloc(1, sizeof *reader, &err);
-    if (reader)
-        reader->node = node->node;
-    if (report(reader ? open_reader(reader, shuffle, map, partition, &err) : -1, &err, error) == 0)
+    int result =
+        reader ? sfs_direct_open(&reader->direct, node->node, shuffle, map, partition, &err) : -1;
+    if (report(result, &err, error) == 0)
         return reader;
     free(reader);
     return NULL;
@@ -218,36 +184,21 @@ struct shufflefs_reader *shufflefs_get_block(struct shufflefs_node *node, const 
 
 uint64_t shufflefs_size(const struct shufflefs_reader *reader)
 {
-    return reader->size;
-}
-
-static int copy_out(void *context, const struct iovec *parts, int count, struct sfs_error *err)
-{
-    (void)err;
-    char **out = context;
-    for (int i = 0; i < count; i++)
-        *out = mempcpy(*out, parts[i].iov_base, parts[i].iov_len);
-    return 0;
+    return reader->direct.size;
 }
 
 int64_t shufflefs_read(struct shufflefs_reader *reader, void *bytes, size_t length, uint64_t offset,
                        struct shufflefs_error *error)
 {
-    length = MIN(length, reader->size - MIN(offset, reader->size));
-    char *out = bytes;
-    for (size_t done = 0; done < length; done += READ_STEP) {
-        struct sfs_error err;
-        struct sfs_wait wait = patient_wait(reader->node);
-        struct sfs_read read = {offset + done, MIN(length - done, READ_STEP), &wait, copy_out,
-                                &out};
-        SFS_TRY(report(sfs_file_read(reader->file, read, &err), &err, error));
-    }
+    struct sfs_error err;
+    length = MIN(length, reader->direct.size - MIN(offset, reader->direct.size));
+    SFS_TRY(report(sfs_direct_read(&reader->direct, bytes, length, offset, &err), &err, error));
     return (int64_t)length;
 }
 
 void shufflefs_close_reader(struct shufflefs_reader *reader)
 {
     if (reader)
-        sfs_file_close(reader->file);
+        sfs_direct_close(&reader->direct);
     free(reader);
 }

@@ -1,7 +1,10 @@
 #include "command.h"
 
+#include "progress.h"
+
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -15,7 +18,8 @@ static void print_escaped(FILE *stream, const char *lead, const char *format, va
     SFS_AUTO_BUFFER struct sfs_buffer line = {0};
     json_auto_t *as_utf8 = sfs_json_text(text);
     sfs_text_printable(&line, sfs_slice_of(json_string_value(as_utf8) ?: text));
-    (void)fprintf(stream, "%s%.*s\n", lead, (int)line.length, sfs_buffer_slice(&line).bytes);
+    (void)fprintf(stream, "%s%s%.*s\n", sfs_progress_eraser(), lead, (int)line.length,
+                  sfs_buffer_slice(&line).bytes);
 }
 
 void sfs_print_line(const char *format, ...)
@@ -26,7 +30,7 @@ void sfs_print_line(const char *format, ...)
     va_end(arguments);
 }
 
-__attribute__((format(printf, 1, 2))) static void print_error(const char *format, ...)
+void sfs_tell(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -34,9 +38,16 @@ __attribute__((format(printf, 1, 2))) static void print_error(const char *format
     va_end(arguments);
 }
 
+void sfs_warn_of_map(const char *map, const char *warnings)
+{
+    for (struct sfs_slice rest = sfs_slice_of(warnings), line; sfs_split(&rest, '\n', &line);)
+        if (line.length > 0)
+            sfs_tell("warning: map '%s': %.*s", map, (int)line.length, line.bytes);
+}
+
 int sfs_complain(const char *subject, const struct sfs_error *err)
 {
-    print_error("%s%s%s", subject ?: "", subject ? ": " : "", err->message);
+    sfs_tell("%s%s%s", subject ?: "", subject ? ": " : "", err->message);
     return SFS_EXIT_FAILED;
 }
 
@@ -89,6 +100,32 @@ const char *sfs_flag_value(const struct sfs_arguments *arguments, const char *na
     return NULL;
 }
 
+int sfs_flag_count(const struct sfs_arguments *arguments, const char *name, uint64_t least,
+                   uint64_t most, uint64_t *number)
+{
+    const char *value = sfs_flag_value(arguments, name);
+    if (!value ||
+        (sfs_parse_count(sfs_slice_of(value), number) && *number >= least && *number <= most))
+        return SFS_EXIT_DONE;
+    return sfs_misuse(arguments, "--%s: '%s' is not a number from %" PRIu64 " to %" PRIu64, name,
+                      value, least, most);
+}
+
+/* Takes `-n value` or `-nvalue` off the words. Returns an exit status. */
+static int take_short_flag(struct sfs_arguments *arguments, char ***words)
+{
+    const char *word = **words, *const *name = arguments->command->short_flags;
+    while (name && *name && **name != word[1])
+        name++;
+    if (!name || !*name)
+        return sfs_misuse(arguments, "unknown flag %s", word);
+    const char *value = word[2] ? word + 2 : *++*words;
+    if (!value)
+        return sfs_misuse(arguments, "%s needs a value", word);
+    arguments->flags[arguments->flag_count++] = (struct sfs_flag){*name, value};
+    return SFS_EXIT_DONE;
+}
+
 /* Takes `--name`, `--name value` or `--name=value` off the words. Returns an exit status. */
 static int take_flag(struct sfs_arguments *arguments, char ***words)
 {
@@ -124,9 +161,8 @@ int sfs_run_command(const struct sfs_command_line *command, int count, char **wo
         } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
             print_help(command);
             return SFS_EXIT_DONE;
-        } else if (word[1] != '-') {
-            return sfs_misuse(&arguments, "unknown flag %s", word);
-        } else if (take_flag(&arguments, &words) != SFS_EXIT_DONE) {
+        } else if ((word[1] == '-' ? take_flag : take_short_flag)(&arguments, &words) !=
+                   SFS_EXIT_DONE) {
             return SFS_EXIT_MISUSED;
         }
     }

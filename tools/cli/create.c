@@ -1,5 +1,6 @@
+#include "create.h"
+
 #include "client.h"
-#include "command.h"
 #include "sampling.h"
 
 #include <stdio.h>
@@ -79,20 +80,10 @@ static int sample(const struct sfs_arguments *arguments, struct sfs_settings *se
     return sfs_sample_files(settings, paths, count, sfs_flag_value(arguments, "encoding"), err);
 }
 
-static int gather_settings(const struct sfs_arguments *arguments, struct sfs_settings *settings)
+int sfs_settings_from_flags(const struct sfs_arguments *arguments, struct sfs_settings *settings)
 {
-    const char *like = sfs_flag_value(arguments, "like"),
-               *partitioner = sfs_flag_value(arguments, "partitioner");
-    bool samples = sfs_flag_value(arguments, "sample");
+    const char *like = sfs_flag_value(arguments, "like");
     struct sfs_error err;
-    if (!samples && arguments->operand_count > 1)
-        return sfs_misuse(arguments, "expected: create %s", arguments->command->operands);
-    if (!samples && sfs_flag_value(arguments, "encoding"))
-        return sfs_misuse(arguments, "--encoding is that of --sample; put takes it for the maps");
-    if (samples && (like || (partitioner && strcmp(partitioner, "range") != 0)))
-        return sfs_misuse(
-            arguments,
-            "--sample finds bounds for partitioner=range, so it goes with no other partitioning");
     if (like && copy_partitioning(like, settings, &err) < 0)
         return sfs_complain(like, &err);
     struct sfs_settings copied = *settings;
@@ -107,6 +98,26 @@ static int gather_settings(const struct sfs_arguments *arguments, struct sfs_set
          comparison(&copied) != comparison(settings) ||
          copied.null_as_text != settings->null_as_text))
         return sfs_misuse(arguments, "the flags would partition keys otherwise than %s does", like);
+    return SFS_EXIT_DONE;
+}
+
+static int gather_settings(const struct sfs_arguments *arguments, struct sfs_settings *settings)
+{
+    const char *like = sfs_flag_value(arguments, "like"),
+               *partitioner = sfs_flag_value(arguments, "partitioner");
+    bool samples = sfs_flag_value(arguments, "sample");
+    struct sfs_error err;
+    if (!samples && arguments->operand_count > 1)
+        return sfs_misuse(arguments, "expected: create %s", arguments->command->operands);
+    if (!samples && sfs_flag_value(arguments, "encoding"))
+        return sfs_misuse(arguments, "--encoding is that of --sample; put takes it for the maps");
+    if (samples && (like || (partitioner && strcmp(partitioner, "range") != 0)))
+        return sfs_misuse(
+            arguments,
+            "--sample finds bounds for partitioner=range, so it goes with no other partitioning");
+    int status = sfs_settings_from_flags(arguments, settings);
+    if (status != SFS_EXIT_DONE)
+        return status;
     return samples && sample(arguments, settings, &err) < 0 ? sfs_complain(NULL, &err)
                                                             : SFS_EXIT_DONE;
 }
@@ -149,7 +160,7 @@ static int run_create(const struct sfs_arguments *arguments)
     return err.code == EINVAL ? sfs_misuse(arguments, "%s", err.message) : sfs_complain(job, &err);
 }
 
-static void print_setting_flags(void)
+void sfs_print_setting_flags(void)
 {
     const struct sfs_setting_help *setting;
     for (size_t i = 0; (setting = sfs_setting_help(i)); i++) {
@@ -176,5 +187,5 @@ const struct sfs_command_line sfs_create_command = {
             {"sample", "FILE...", "choose range bounds from these files; may be repeated"},
             {"encoding", "NAME", "that of the samples, if it is not UTF-8"},
             {0}},
-    .print_other_flags = print_setting_flags,
+    .print_other_flags = sfs_print_setting_flags,
     .run = run_create};

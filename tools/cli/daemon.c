@@ -10,7 +10,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-static void tune_process(void)
+void sfs_tune_process(void)
 {
     /* Large blocks go back to the system when freed, and few arenas keep few fragments. */
     (void)mallopt(M_MMAP_THRESHOLD, 256 << 10);
@@ -107,7 +107,7 @@ static int await_readiness(int fd, pid_t daemon, struct sfs_error *err)
 
 int sfs_daemon_run(const struct sfs_daemon_options *options, struct sfs_error *err)
 {
-    tune_process();
+    sfs_tune_process();
     int ends[2] = {-1, -1};
     if (options->foreground)
         return serve(options, &ends[1], err);

@@ -12,3 +12,6 @@ struct sfs_daemon_options {
 
 /* In the background it returns once the mount is usable; in the foreground, once it has ended. */
 int sfs_daemon_run(const struct sfs_daemon_options *options, struct sfs_error *err);
+
+/* Sets the allocator, the limits and the signals as a process that runs a node needs them. */
+void sfs_tune_process(void);

@@ -43,12 +43,7 @@ int sfs_own_draft_commit(struct sfs_own_draft *draft, struct sfs_error *err)
 {
     SFS_TRY(sfs_client_ask(&draft->client,
                            (struct sfs_control_request){.operation = SFS_CONTROL_COMMIT}, err));
-    for (char *rest = draft->client.answer, *line; (line = strsep(&rest, "\n"));) {
-        struct sfs_error warning;
-        sfs_error_set(&warning, 0, "map '%s': %s", draft->map, line);
-        if (line[0])
-            (void)sfs_complain("warning", &warning);
-    }
+    sfs_warn_of_map(draft->map, draft->client.answer);
     return 0;
 }
 

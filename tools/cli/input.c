@@ -90,3 +90,21 @@ int sfs_input_read(struct sfs_input *input, struct sfs_slice *piece, struct sfs_
     *piece = sfs_buffer_slice(&input->text);
     return 1;
 }
+
+int sfs_input_pour(const char *path, struct sfs_input_options options, struct sfs_sink sink,
+                   _Atomic uint64_t *progress, struct sfs_error *err)
+{
+    SFS_AUTO_INPUT struct sfs_input input = SFS_NO_INPUT;
+    SFS_TRY(sfs_input_open(&input, path, options, err));
+    struct sfs_slice piece;
+    int more;
+    for (off_t counted = 0; (more = sfs_input_read(&input, &piece, err)) > 0;) {
+        SFS_TRY(sfs_sink_write(sink, piece, err));
+        /* A pipe cannot tell its position. */
+        off_t position = lseek(input.fd, 0, SEEK_CUR);
+        position = position < 0 ? counted + (off_t)piece.length : MAX(position, counted);
+        *progress += (uint64_t)(position - counted);
+        counted = position;
+    }
+    return more;
+}

@@ -1,6 +1,7 @@
 /* A file that the user names, read as the bytes of a map: unpacked, and in UTF-8. */
 #pragma once
 
+#include "stream.h"
 #include "unpack.h"
 
 #include <iconv.h>
@@ -35,3 +36,7 @@ bool sfs_input_is_verbatim(const struct sfs_input *input);
 
 /* Gives the next bytes, valid until the next call. Returns 1, or 0 at the end of a sound file. */
 int sfs_input_read(struct sfs_input *input, struct sfs_slice *piece, struct sfs_error *err);
+
+/* Gives the sink a whole file, and adds to *progress as the file's own bytes are read. */
+int sfs_input_pour(const char *path, struct sfs_input_options options, struct sfs_sink sink,
+                   _Atomic uint64_t *progress, struct sfs_error *err);

@@ -4,14 +4,16 @@
 #include <stdio.h>
 
 static const struct sfs_command_line *const commands[] = {
-    &sfs_mount_command,  &sfs_unmount_command, &sfs_create_command, &sfs_map_command,
-    &sfs_put_command,    &sfs_seal_command,    &sfs_wait_command,   &sfs_rm_command,
-    &sfs_status_command, &sfs_drain_command,   &sfs_check_command};
+    &sfs_job_command,   &sfs_mount_command,  &sfs_unmount_command, &sfs_create_command,
+    &sfs_map_command,   &sfs_put_command,    &sfs_seal_command,    &sfs_wait_command,
+    &sfs_cat_command,   &sfs_export_command, &sfs_rm_command,      &sfs_status_command,
+    &sfs_drain_command, &sfs_check_command,  &sfs_task_command};
 
 static void print_overview(FILE *stream)
 {
     (void)fputs("Usage: shufflefs COMMAND [ARGUMENT]...\n\n"
-                "Spark's shuffle as a filesystem: write records to JOB/map/, read JOB/reduce/.\n\n",
+                "Spark's shuffle as a filesystem: write records to JOB/map/, read JOB/reduce/.\n"
+                "`run` does a whole job, and needs no mount.\n\n",
                 stream);
     for (size_t i = 0; i < SFS_COUNT(commands); i++)
         (void)fprintf(stream, "  %-9s%.*s\n", commands[i]->name,

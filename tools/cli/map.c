@@ -43,7 +43,8 @@ static int run_into(char **words, int output_fd, struct sfs_error *err)
     SFS_TRY(sfs_relay_open(&relay, err));
     SFS_TRY(spawn(words, relay.write_end, err));
     /* If this fails, the command's next write ends it. */
-    int relayed = sfs_relay_run(&relay, child, output_fd, err);
+    int relayed = sfs_relay_run(&relay, child,
+                                sfs_file_sink(&(struct sfs_named_fd){output_fd, "the map"}), err);
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return SFS_FAIL_ERRNO(err, "cannot wait for %s", words[0]);
     child = 0;

@@ -1,6 +1,9 @@
 #include "command.h"
 #include "draft.h"
 #include "input.h"
+#include "progress.h"
+#include "sources.h"
+#include "workers.h"
 
 #include "base/io.h"
 #include "base/pool.h"
@@ -10,7 +13,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-enum { MOST_THREADS = 16, PROGRESS_MS = 200 };
+enum { MOST_THREADS = 16 };
 
 struct source {
     const char *path;
@@ -19,45 +22,13 @@ struct source {
 
 struct putting {
     const char *job;
-    bool if_missing, shows_progress;
+    bool if_missing;
     struct sfs_input_options input;
     struct source *sources;
     size_t count;
-    uint64_t total_bytes;
-    atomic_size_t next, done, failed;
-    _Atomic uint64_t bytes;
-    _Atomic int64_t shown_ms;
+    struct sfs_progress progress;
+    atomic_bool has_failed;
 };
-
-static void show_progress(struct putting *putting, bool last)
-{
-    int64_t shown = putting->shown_ms, now = sfs_now_ms();
-    if (!putting->shows_progress ||
-        !(last || (now - shown >= PROGRESS_MS &&
-                   atomic_compare_exchange_strong(&putting->shown_ms, &shown, now))))
-        return;
-    (void)fprintf(stderr, "\r\033[K%zu of %zu files, %.1f of %.1f MB%s", (size_t)putting->done,
-                  putting->count, (double)putting->bytes / 1e6,
-                  (double)MAX(putting->total_bytes, putting->bytes) / 1e6, last ? "\n" : "");
-}
-
-static int copy(struct putting *putting, const char *path, int to, struct sfs_error *err)
-{
-    SFS_AUTO_INPUT struct sfs_input input = SFS_NO_INPUT;
-    SFS_TRY(sfs_input_open(&input, path, putting->input, err));
-    struct sfs_slice piece;
-    int more;
-    for (off_t counted = 0; (more = sfs_input_read(&input, &piece, err)) > 0;) {
-        SFS_TRY(sfs_write_all(to, piece, "the map", err));
-        /* Progress is in bytes of the file, which a pipe cannot tell. */
-        off_t position = lseek(input.fd, 0, SEEK_CUR);
-        position = position < 0 ? counted + (off_t)piece.length : MAX(position, counted);
-        putting->bytes += (uint64_t)(position - counted);
-        counted = position;
-        show_progress(putting, false);
-    }
-    return more;
-}
 
 static int put_one(struct putting *putting, const struct source *source, struct sfs_error *err)
 {
@@ -65,48 +36,28 @@ static int put_one(struct putting *putting, const struct source *source, struct 
     int opened = sfs_own_draft_open(&draft, putting->job, source->name, putting->if_missing, err);
     if (opened != 0)
         return opened;
-    return copy(putting, source->path, draft.fd, err) < 0 ? sfs_own_draft_fail(&draft, err)
-                                                          : sfs_own_draft_commit(&draft, err);
+    struct sfs_named_fd map = {draft.fd, "the map"};
+    return sfs_input_pour(source->path, putting->input, sfs_file_sink(&map),
+                          &putting->progress.bytes, err) < 0
+               ? sfs_own_draft_fail(&draft, err)
+               : sfs_own_draft_commit(&draft, err);
 }
 
-static void *put_some(void *context)
+static bool put_or_complain(void *context, size_t index)
 {
     struct putting *putting = context;
-    for (size_t index; (index = putting->next++) < putting->count; putting->done++) {
-        struct sfs_error err;
-        if (put_one(putting, &putting->sources[index], &err) >= 0)
-            continue;
-        putting->failed++;
-        if (putting->shows_progress)
-            (void)fputs("\r\033[K", stderr);
+    struct sfs_error err;
+    if (put_one(putting, &putting->sources[index], &err) < 0) {
+        putting->has_failed = true;
         (void)sfs_complain(putting->sources[index].path, &err);
     }
-    return NULL;
+    putting->progress.done++;
+    return true;
 }
 
 static int by_name(const void *a, const void *b)
 {
     return strverscmp(((const struct source *)a)->name, ((const struct source *)b)->name);
-}
-
-/* `dt=1/part-0.csv` becomes `dt=1+part-0.csv`. Escapes keep the names of any two paths apart, and
- * keep a folder such as `..` from making the name a draft's. */
-static void spell_path(const char *path, struct sfs_buffer *out)
-{
-    bool is_first = true;
-    for (struct sfs_slice rest = sfs_slice_of(path), part; sfs_split(&rest, '/', &part);) {
-        if (sfs_slice_is(part, ".") || (part.length == 0 && !is_first))
-            continue;
-        bool is_draft = is_first && rest.bytes && sfs_is_draft_name(part.bytes);
-        for (size_t i = 0; i < part.length; i++) {
-            char byte = part.bytes[i];
-            bool escaped = byte == '+' || byte == '%' || (i == 0 && is_draft);
-            sfs_buffer_printf(out, escaped ? "%%%02X" : "%c", (unsigned char)byte);
-        }
-        if (rest.bytes)
-            sfs_buffer_put(out, '+');
-        is_first = false;
-    }
 }
 
 static int name_source(struct source *source, const struct sfs_arguments *arguments,
@@ -116,7 +67,7 @@ static int name_source(struct source *source, const struct sfs_arguments *argume
     const char *slash = strrchr(source->path, '/');
     sfs_buffer_add(&name, sfs_slice_of(sfs_flag_value(arguments, "prefix") ?: ""));
     if (sfs_flag_value(arguments, "by-path"))
-        spell_path(source->path, &name);
+        sfs_spell_path(source->path, &name);
     else
         sfs_buffer_add(&name, sfs_slice_of(slash ? slash + 1 : source->path));
     sfs_buffer_put(&name, '\0');
@@ -154,7 +105,7 @@ static int check_sources(struct putting *putting, struct sfs_error *err)
             return SFS_FAIL_ERRNO(err, "cannot read %s", source->path);
         if (S_ISDIR(status.st_mode))
             return SFS_FAIL(err, EISDIR, "%s is a directory", source->path);
-        putting->total_bytes += (uint64_t)status.st_size;
+        putting->progress.total_bytes += (uint64_t)status.st_size;
     }
     SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
     SFS_TRY(sfs_client_open(&client, putting->job, err));
@@ -183,7 +134,7 @@ static int run_put(const struct sfs_arguments *arguments)
         return sfs_complain(NULL, &err);
     struct putting putting = {.job = arguments->operands[0],
                               .if_missing = sfs_flag_value(arguments, "if-missing"),
-                              .shows_progress = isatty(STDERR_FILENO),
+                              .progress = {.unit = "files", .count = count},
                               .input.encoding = sfs_flag_value(arguments, "encoding"),
                               .sources = sources,
                               .count = count};
@@ -194,17 +145,11 @@ static int run_put(const struct sfs_arguments *arguments)
     if (sfs_input_check_options(putting.input, &err) < 0)
         return sfs_misuse(arguments, "%s", err.message);
 
-    /* This thread works too, so fewer helpers than hoped for only make it slower. */
-    pthread_t helpers[MOST_THREADS];
-    size_t started = 0,
-           wanted = MIN(MIN(MAX(sfs_core_count(), 2), (size_t)MOST_THREADS), count) - 1;
-    while (started < wanted && pthread_create(&helpers[started], NULL, put_some, &putting) == 0)
-        started++;
-    (void)put_some(&putting);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
-    show_progress(&putting, true);
-    return putting.failed ? SFS_EXIT_FAILED : SFS_EXIT_DONE;
+    sfs_progress_start(&putting.progress);
+    sfs_work_through(count, MIN(MAX(sfs_core_count(), 2), (size_t)MOST_THREADS), put_or_complain,
+                     &putting);
+    sfs_progress_end(&putting.progress);
+    return putting.has_failed ? SFS_EXIT_FAILED : SFS_EXIT_DONE;
 }
 
 const struct sfs_command_line sfs_put_command = {

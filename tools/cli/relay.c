@@ -1,7 +1,5 @@
 #include "relay.h"
 
-#include "base/io.h"
-
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -27,6 +25,7 @@ void sfs_relay_close(struct sfs_relay *relay)
 {
     sfs_scope_close(&relay->read_end);
     sfs_scope_close(&relay->write_end);
+    *relay = SFS_NO_RELAY;
 }
 
 static bool has_exited(pid_t child)
@@ -36,7 +35,7 @@ static bool has_exited(pid_t child)
 }
 
 /* Copies what the pipe holds now, and returns how much that was. */
-static int copy_waiting(const struct sfs_relay *relay, char *buffer, int output_fd,
+static int copy_waiting(const struct sfs_relay *relay, char *buffer, struct sfs_sink output,
                         struct sfs_error *err)
 {
     int waiting;
@@ -46,13 +45,12 @@ static int copy_waiting(const struct sfs_relay *relay, char *buffer, int output_
         length = TEMP_FAILURE_RETRY(read(relay->read_end, buffer, (size_t)MIN(left, PIPE_SIZE)));
         if (length <= 0)
             return SFS_FAIL(err, EIO, "cannot read the command's output");
-        SFS_TRY(
-            sfs_write_all(output_fd, (struct sfs_slice){buffer, (size_t)length}, "the map", err));
+        SFS_TRY(sfs_sink_write(output, (struct sfs_slice){buffer, (size_t)length}, err));
     }
     return waiting;
 }
 
-static int copy_all(const struct sfs_relay *relay, pid_t child, int output_fd,
+static int copy_all(const struct sfs_relay *relay, pid_t child, struct sfs_sink output,
                     struct sfs_error *err)
 {
     SFS_AUTO_FREE char *buffer = malloc(PIPE_SIZE);
@@ -64,7 +62,7 @@ static int copy_all(const struct sfs_relay *relay, pid_t child, int output_fd,
             return SFS_FAIL_ERRNO(err, "cannot wait for the command's output");
         /* Decided before copying, so that the copy takes the last bytes. */
         bool is_over = (pipe.revents & POLLHUP) || has_exited(child);
-        int copied = copy_waiting(relay, buffer, output_fd, err);
+        int copied = copy_waiting(relay, buffer, output, err);
         if (copied < 0 || is_over)
             return MIN(copied, 0);
         /* Waiting on the pipe instead would wake this process for every write. */
@@ -73,10 +71,12 @@ static int copy_all(const struct sfs_relay *relay, pid_t child, int output_fd,
     }
 }
 
-int sfs_relay_run(struct sfs_relay *relay, pid_t child, int output_fd, struct sfs_error *err)
+int sfs_relay_run(struct sfs_relay *relay, pid_t child, struct sfs_sink output,
+                  struct sfs_error *err)
 {
     sfs_scope_close(&relay->write_end);
-    int result = copy_all(relay, child, output_fd, err);
+    relay->write_end = -1;
+    int result = copy_all(relay, child, output, err);
     sfs_relay_close(relay);
     return result;
 }

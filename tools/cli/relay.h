@@ -3,7 +3,7 @@
  * the small writes gather in the pipe, and go on as large ones. */
 #pragma once
 
-#include "base/error.h"
+#include "stream.h"
 
 #include <sys/types.h>
 
@@ -17,5 +17,6 @@ struct sfs_relay {
 int sfs_relay_open(struct sfs_relay *relay, struct sfs_error *err);
 /* Copies all that is written until the child has exited or nobody can write any more, and closes
  * the pipe. The child is left for the caller to reap. */
-int sfs_relay_run(struct sfs_relay *relay, pid_t child, int output_fd, struct sfs_error *err);
+int sfs_relay_run(struct sfs_relay *relay, pid_t child, struct sfs_sink output,
+                  struct sfs_error *err);
 void sfs_relay_close(struct sfs_relay *relay);

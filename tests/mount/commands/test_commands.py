@@ -13,7 +13,7 @@ import pytest
 from kit.expectations import as_map, assert_discarded, failures, maps, names, records
 from kit.harness import BINARY, commit, partitions, shufflefs, status
 
-COMMANDS = "mount unmount create map put seal wait rm status check".split()
+COMMANDS = "run mount unmount create map put seal wait cat export rm status check task".split()
 
 
 def complaint(code, *words, **options):

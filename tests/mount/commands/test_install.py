@@ -99,6 +99,12 @@ def test_the_package_runs_the_example_of_the_readme(installed, tmp_path):
     assert sorted(output.splitlines()) == [b"hello\t3", b"world\t2"]
 
 
+def test_the_package_runs_the_job_of_the_readme(installed):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    example = next(block for block in blocks if "shufflefs run" in block)
+    assert shell(f"set -e\n{example}", **installed).stdout == b"hello\t2\nworld\t1\n"
+
+
 def test_a_program_builds_against_the_package(prefix, tmp_path):
     assert build_and_run_program(prefix, tmp_path) == b"k\t2\n"
 

@@ -26,3 +26,8 @@ def run_with_engines(driver, *words, cwd, steps=None, variables=None, timeout=17
     script, request = Path(__file__).with_name(driver), json.dumps(steps, default=str).encode()
     done = run(python, script, *words, input=request, env=environment, cwd=cwd, timeout=timeout)
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def ask_duckdb(cwd, *queries):
+    """The rows of each query, with what JSON lacks as text."""
+    return run_with_engines("duckdb_driver.py", cwd=cwd, steps=queries)

@@ -1,0 +1,32 @@
+/* The input files of a job, each of which is a map. */
+#pragma once
+
+#include "base/buffer.h"
+
+struct sfs_source {
+    char *path, *map;
+    uint64_t size;
+    uint64_t stamp; /* changes whenever the file does */
+};
+
+/* In the order of their maps' names. Zero-initialise it. */
+struct sfs_sources {
+    struct sfs_source *files;
+    size_t count, capacity;
+};
+
+/* Takes files, and all below folders but for names that start with . or _ and for the job's own
+ * output folder. EINVAL if what is named makes no job. */
+int sfs_sources_find(struct sfs_sources *sources, char *const *paths, size_t path_count,
+                     const char *output, struct sfs_error *err);
+void sfs_sources_free(struct sfs_sources *sources);
+
+/* The format that their extensions tell. EINVAL if they disagree. */
+const char *sfs_sources_format(const struct sfs_sources *sources, struct sfs_error *err);
+/* A number that suits their size, and is the same on every machine. */
+uint64_t sfs_sources_partitions(const struct sfs_sources *sources);
+int sfs_sources_check_unchanged(const struct sfs_sources *sources, struct sfs_error *err);
+
+/* `dt=1/part-0.csv` becomes `dt=1+part-0.csv`. Escapes keep the names of any two paths apart, and
+ * keep a folder such as `..` from making the name a draft's. */
+void sfs_spell_path(const char *path, struct sfs_buffer *out);
