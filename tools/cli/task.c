@@ -136,6 +136,13 @@ static int run_task(const struct sfs_arguments *arguments)
     if (!site || sfs_site_get_settings(site, &settings, &err) < 0 ||
         sfs_job_examine(&job, &task, &err) < 0)
         return sfs_complain(host, &err);
+    /* Else each task of this round might wait for the lost node in turn. */
+    if (!task.source && !task.is_done && sfs_job_lacks_maps(&job)) {
+        char room[SFS_NAME_SIZE];
+        sfs_tell("reduce %s: a map is lost, and must be written first",
+                 sfs_job_task_name(&job, &task, room));
+        return SFS_EXIT_FAILED;
+    }
     struct sfs_progress unseen = {0};
     return task.is_done || sfs_job_perform(&job, &task, 0, &unseen) ? SFS_EXIT_DONE
                                                                     : SFS_EXIT_FAILED;

@@ -27,17 +27,17 @@ class Namespace:
 
 
 @contextlib.contextmanager
-def mount_namespace():
-    """Whatever is mounted in it goes away with it."""
+def mount_namespace(keeping=""):
+    """Whatever is mounted in it goes away with it. Of FUSE mounts it has only `keeping`."""
     if shell("unshare --mount true", check=False).returncode != 0:
         pytest.skip("mount namespaces cannot be made")
     # Its copies of other tests' mounts would keep their daemons alive after an unmount.
     script = """
         for point in $(awk '$3 ~ /^fuse/ { print $2 }' /proc/self/mounts); do
-            umount --no-canonicalize --internal-only --lazy "$point"
+            [ "$point" = "$0" ] || umount --no-canonicalize --internal-only --lazy "$point"
         done
         echo ready; exec cat"""
-    words = ["unshare", "--mount", "--propagation=private", "sh", "-c", script]
+    words = ["unshare", "--mount", "--propagation=private", "sh", "-c", script, keeping]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"ready\n"
         namespace = Namespace(holder.pid)
