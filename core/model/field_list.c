@@ -64,3 +64,20 @@ struct sfs_order_item sfs_order_item_parse(struct sfs_slice item)
     }
     return parsed;
 }
+
+struct sfs_combine_item sfs_combine_item_parse(struct sfs_slice item, bool has_options)
+{
+    struct sfs_combine_item parsed = {.operand = item};
+    (void)sfs_split(&parsed.operand, ':', &parsed.name);
+    parsed.name = sfs_trim(parsed.name);
+    if (!has_options || !parsed.operand.bytes ||
+        !(sfs_slice_is(parsed.name, "min") || sfs_slice_is(parsed.name, "max")))
+        return parsed;
+    const char *colon = memrchr(parsed.operand.bytes, ':', parsed.operand.length);
+    parsed.as_text =
+        colon &&
+        sfs_slice_is(sfs_trim(sfs_slice_between(colon + 1, item.bytes + item.length)), "text");
+    if (parsed.as_text)
+        parsed.operand = sfs_slice_between(parsed.operand.bytes, colon);
+    return parsed;
+}

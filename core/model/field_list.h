@@ -17,3 +17,12 @@ struct sfs_order_item {
 
 /* Splits F[:numeric][:desc]. Any other colon is part of the name. */
 struct sfs_order_item sfs_order_item_parse(struct sfs_slice item);
+
+struct sfs_combine_item {
+    struct sfs_slice name;
+    struct sfs_slice operand; /* NULL if there is none */
+    bool as_text;
+};
+
+/* Splits NAME[:OPERAND], and with `has_options` also min:F:text and max:F:text. */
+struct sfs_combine_item sfs_combine_item_parse(struct sfs_slice item, bool has_options);

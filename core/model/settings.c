@@ -40,9 +40,13 @@ static const struct key keys[] = {
     {KEY(null, NULL, FIELDS, "what stands for no value, joined by commas, such as NA,NULL", NULL)},
     {KEY(output_header, NULL, FLAG, "true or false", NULL)},
     {KEY(list_empty, NULL, FLAG, "true or false", "false")},
-    {KEY(key, NULL, FIELDS, "field numbers or names, joined by commas; 0 is the record", "1")},
+    {KEY(key, NULL, FIELDS,
+         "F[:numeric][:desc], joined by commas; F is a field's number or name, and 0 the record",
+         "1")},
     {KEY(partitioner, NULL, FIELDS, "hash, spark, range, field:F or a plug-in's name", "hash")},
-    {KEY(combine, NULL, FIELDS, "none, first, a list of count, sum:F, min:F, max:F, or a plug-in",
+    {KEY(combine, NULL, FIELDS,
+         "none, first, top:N, a plug-in, or a list of count, sum:F, avg:F, min:F[:text], "
+         "max:F[:text]",
          "none")},
     {KEY(map_side_combine, NULL, FLAG, "true or false", "true")},
     {KEY(order, NULL, CHOICE, "none, key, numeric, key-desc or numeric-desc", NULL),
@@ -86,6 +90,29 @@ static bool is_given(const struct sfs_settings *settings, size_t offset)
     return false;
 }
 
+static bool key_has_options(const struct sfs_settings *settings)
+{
+    for (struct sfs_slice rest = sfs_slice_of(settings->key), item; sfs_list_next(&rest, &item);)
+        if (sfs_order_item_parse(item).field.length < item.length)
+            return true;
+    return false;
+}
+
+bool sfs_settings_have_field_options(const struct sfs_settings *settings)
+{
+    for (struct sfs_slice rest = sfs_slice_of(settings->combine), item;
+         sfs_list_next(&rest, &item);)
+        if (sfs_combine_item_parse(item, true).as_text)
+            return true;
+    return key_has_options(settings);
+}
+
+static bool implies_order(const struct sfs_settings *settings)
+{
+    return sfs_settings_combine(settings) || settings->order_by[0] ||
+           (settings->edition > SFS_FIRST_EDITION && key_has_options(settings));
+}
+
 static void derive_defaults(struct sfs_settings *s)
 {
     s->replicas = s->replicas ?: 1;
@@ -97,7 +124,7 @@ static void derive_defaults(struct sfs_settings *s)
     if (!is_given(s, offsetof(struct sfs_settings, output_header)))
         s->output_header = s->header;
     if (!is_given(s, offsetof(struct sfs_settings, order)))
-        s->order = sfs_settings_combine(s) || s->order_by[0] ? SFS_ORDER_KEY : SFS_ORDER_NONE;
+        s->order = implies_order(s) ? SFS_ORDER_KEY : SFS_ORDER_NONE;
 }
 
 bool sfs_is_plugin_name(struct sfs_slice name)
@@ -235,6 +262,7 @@ void sfs_settings_free(struct sfs_settings *settings)
 void sfs_settings_renew(struct sfs_settings *settings)
 {
     settings->edition = SFS_SECOND_EDITION;
+    derive_defaults(settings);
 }
 
 bool sfs_settings_hash_null_as_text(const struct sfs_settings *settings)
@@ -262,7 +290,7 @@ static int set_edition(struct sfs_settings *settings, struct sfs_slice value, st
     if (!sfs_parse_count(sfs_trim(value), &edition) || edition != SFS_SECOND_EDITION)
         return SFS_FAIL(err, EINVAL, "edition=%.*s: this release makes shuffles of edition %d",
                         SFS_EXCERPT(value), SFS_SECOND_EDITION);
-    settings->edition = edition;
+    sfs_settings_renew(settings);
     return 0;
 }
 
@@ -459,15 +487,29 @@ static bool may_repeat_titles(const struct sfs_settings *settings)
     return has_repeats(settings->key) || has_repeats(settings->combine);
 }
 
+static bool combines_in_a_later_way(const struct sfs_settings *settings)
+{
+    for (struct sfs_slice rest = sfs_slice_of(settings->combine), spelled;
+         sfs_list_next(&rest, &spelled);) {
+        struct sfs_combine_item item = sfs_combine_item_parse(spelled, false);
+        if (item.operand.bytes &&
+            (sfs_slice_is(item.name, "avg") || sfs_slice_is(item.name, "top")))
+            return true;
+    }
+    return strcmp(settings->combine, "first") == 0 && settings->order_by[0];
+}
+
 bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struct sfs_buffer *out)
 {
     print_keys(settings, true, out);
     if (settings->skip || settings->comment[0] || settings->null[0] || settings->in_order ||
-        settings->replicas > 1 || orders_by_name_with_colon(settings))
+        settings->replicas > 1 || orders_by_name_with_colon(settings) ||
+        combines_in_a_later_way(settings))
         return false;
     if (settings->edition == SFS_FIRST_EDITION)
         return true;
-    if (mentions(settings, '"') || may_repeat_titles(settings))
+    if (mentions(settings, '"') || may_repeat_titles(settings) ||
+        sfs_settings_have_field_options(settings))
         return false;
     /* Whatever compares JSON keys, or hashes them as Spark does, can meet a null. */
     return settings->format != SFS_JSONL ||

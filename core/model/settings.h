@@ -25,7 +25,8 @@ enum sfs_order {
 };
 
 /* A shuffle keeps the meaning that its settings had when it was made. The second edition has JSON
- * paths, tells a JSON null from the text "null", and reads blank lines as the header suggests. */
+ * paths and options after the fields of key, min and max, tells a JSON null from the text "null",
+ * and reads blank lines as the header suggests. */
 enum sfs_edition { SFS_FIRST_EDITION = 1, SFS_SECOND_EDITION = 2 };
 
 /* Every field holds its effective value. Numbers are all 64 bits, so that one table fills them. */
@@ -58,6 +59,9 @@ void sfs_settings_free(struct sfs_settings *settings);
 
 /* Marks the settings as those of a new shuffle. Text that names no edition is of the first. */
 void sfs_settings_renew(struct sfs_settings *settings);
+
+/* Whether key, min or max has an option, which the first edition takes for part of a name. */
+bool sfs_settings_have_field_options(const struct sfs_settings *settings);
 
 /* Whether partitioner=spark places a null as the text "null". JSON shuffles of the first edition
  * do, and so must those that are joined with one. */

@@ -41,6 +41,7 @@ static int print_new_settings(struct sfs_catalog *catalog, struct sfs_slice give
 {
     SFS_TRY(sfs_settings_apply(settings, given, err));
     if (sfs_membership_is_upgraded(sfs_catalog_membership(catalog)) ||
+        sfs_settings_have_field_options(settings) ||
         !sfs_settings_print_first_edition(settings, text)) {
         text->length = 0;
         sfs_settings_renew(settings);

@@ -115,7 +115,8 @@ static int start_work(struct work *work, struct sfs_error *err)
                                                                               : SFS_SORT_BY_KEY,
                                          .claim = &work->claim,
                                          .scratch_fd = work->result->file.dir_fd,
-                                         .partitions = SFS_PARTITIONS_NONE};
+                                         .partitions = SFS_PARTITIONS_NONE,
+                                         .finishes = true};
     struct sfs_encoder_options encoding = {
         .codec = &sfs_codec_none, .claim = &work->claim, .sink = store_frames, .context = work};
     struct sfs_parser_options parsing = {.recipe = recipe,

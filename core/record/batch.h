@@ -26,7 +26,7 @@ struct sfs_batch {
     struct sfs_field *fields;       /* `columns` for each record, laid out as in sfs_recipe */
     struct sfs_slice *member_names; /* beside `fields`: the JSON name of a numbered field */
     bool has_escapes;               /* some values are NULL, and wait to be unescaped */
-    struct sfs_buffer unescaped, encoded_keys, trimmed_records;
+    struct sfs_buffer unescaped, encoded_keys, trimmed_records, unified_keys;
 };
 
 /* Frees a working buffer that a long record has grown, since the budget does not count it. */

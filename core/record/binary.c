@@ -34,7 +34,7 @@ static void put_pair_label(const struct sfs_recipe *recipe, const struct sfs_bat
                            size_t record, struct sfs_buffer *out)
 {
     (void)recipe;
-    sfs_buffer_add(out, sfs_batch_fields(batch, record)->value);
+    sfs_buffer_add(out, sfs_batch_fields(batch, record)->source);
 }
 
 static void put_combined_pair(const struct sfs_recipe *recipe, struct sfs_slice label,

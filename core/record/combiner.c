@@ -3,18 +3,30 @@
 #include "base/text.h"
 #include "record/wide.h"
 
-static int count_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
-                     struct sfs_error *err)
+static int count_update(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                        struct sfs_error *err)
 {
-    uint64_t count = 1;
-    if (fold->printed && !sfs_parse_count(input->value, &count))
+    (void)fold;
+    (void)input;
+    (void)err;
+    ++*(uint64_t *)state;
+    return 0;
+}
+
+static int count_merge(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                       struct sfs_error *err)
+{
+    (void)fold;
+    uint64_t count;
+    if (!sfs_parse_count(input->value, &count))
         return SFS_FAIL(err, EIO, "a stored count is not a number");
     *(uint64_t *)state += count;
     return 0;
 }
 
-static void count_print(const void *state, struct sfs_buffer *out)
+static void count_save(struct sfs_fold *fold, const void *state, struct sfs_buffer *out)
 {
+    (void)fold;
     sfs_small_print((struct sfs_small){*(const int64_t *)state, 0}, out);
 }
 
@@ -61,10 +73,11 @@ static int parse_term(struct sfs_slice text, int most_digits, struct sfs_number 
 }
 
 static __attribute__((noinline)) int add_wide(struct sfs_fold *fold, struct sum *sum,
-                                              struct sfs_slice text, struct sfs_error *err)
+                                              struct sfs_slice text, int most_digits,
+                                              struct sfs_error *err)
 {
     struct sfs_number term;
-    SFS_TRY(parse_term(text, fold->printed ? SFS_SUM_DIGITS : SFS_TERM_DIGITS, &term, err));
+    SFS_TRY(parse_term(text, most_digits, &term, err));
     if (term.absent)
         return 0;
     const struct sfs_wide *before = sum->is_wide ? sum->wide : NULL;
@@ -81,16 +94,29 @@ static __attribute__((noinline)) int add_wide(struct sfs_fold *fold, struct sum 
     }
     sfs_wide_add(sum->wide, &term);
     sum->places = (uint16_t)MAX(sum->places, term.places);
-    return 0;
+    return 1;
 }
 
-static int sum_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
-                   struct sfs_error *err)
+/* Returns 1, or 0 if the text stands for no value. */
+static inline int add_term(struct sfs_fold *fold, struct sum *sum, struct sfs_slice text,
+                           int most_digits, struct sfs_error *err)
 {
     struct sfs_small term;
-    if (sfs_small_parse(input->value, &term) && add_small(state, term))
-        return 0;
-    return add_wide(fold, state, input->value, err);
+    if (sfs_small_parse(text, &term) && add_small(sum, term))
+        return 1;
+    return add_wide(fold, sum, text, most_digits, err);
+}
+
+static int sum_update(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                      struct sfs_error *err)
+{
+    return add_term(fold, state, input->value, SFS_TERM_DIGITS, err) < 0 ? -1 : 0;
+}
+
+static int sum_merge(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                     struct sfs_error *err)
+{
+    return add_term(fold, state, input->value, SFS_SUM_DIGITS, err) < 0 ? -1 : 0;
 }
 
 static size_t sum_whole_numbers(const struct sfs_batch *batch, size_t column, size_t first,
@@ -111,8 +137,9 @@ static size_t sum_whole_numbers(const struct sfs_batch *batch, size_t column, si
     return count;
 }
 
-static void sum_print(const void *state, struct sfs_buffer *out)
+static void sum_save(struct sfs_fold *fold, const void *state, struct sfs_buffer *out)
 {
+    (void)fold;
     const struct sum *sum = state;
     if (sum->is_wide)
         sfs_wide_print(sum->wide, sum->places, out);
@@ -124,6 +151,66 @@ static int sum_check(struct sfs_slice value, struct sfs_error *err)
 {
     struct sfs_number term;
     return parse_term(value, SFS_TERM_DIGITS, &term, err);
+}
+
+/* Saved as SUM_COUNT, since no delimiter that combine allows can split that. */
+struct mean {
+    struct sum sum;
+    uint64_t count;
+};
+
+static int mean_update(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                       struct sfs_error *err)
+{
+    struct mean *mean = state;
+    int added = add_term(fold, &mean->sum, input->value, SFS_TERM_DIGITS, err);
+    SFS_TRY(added);
+    mean->count += (uint64_t)added;
+    return 0;
+}
+
+static int mean_merge(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                      struct sfs_error *err)
+{
+    struct mean *mean = state;
+    if (input->value.length == 0 || sfs_is_null_text(fold->recipe, input))
+        return 0;
+    struct sfs_slice rest = input->value, sum = {0};
+    uint64_t count;
+    if (!sfs_split(&rest, '_', &sum) || !sfs_parse_count(rest, &count) ||
+        count > SFS_MOST_DIVISOR - mean->count)
+        return SFS_FAIL(err, EIO, "a stored mean is not a sum and a count");
+    mean->count += count;
+    return add_term(fold, &mean->sum, sum, SFS_SUM_DIGITS, err) < 0 ? -1 : 0;
+}
+
+static void mean_save(struct sfs_fold *fold, const void *state, struct sfs_buffer *out)
+{
+    const struct mean *mean = state;
+    if (mean->count == 0)
+        return;
+    size_t quotes = fold->recipe->settings.format == SFS_JSONL;
+    sfs_buffer_append(out, "\"", quotes);
+    sum_save(fold, &mean->sum, out);
+    sfs_buffer_put(out, '_');
+    count_save(fold, &mean->count, out);
+    sfs_buffer_append(out, "\"", quotes);
+}
+
+static void mean_finish(struct sfs_fold *fold, const void *state, struct sfs_buffer *out)
+{
+    const struct mean *mean = state;
+    if (mean->count == 0)
+        return;
+    fold->scratch.length = 0;
+    sum_save(fold, &mean->sum, &fold->scratch);
+    struct sfs_number sum;
+    struct sfs_error no_memory; /* nothing else keeps a printed sum from being a number */
+    if (fold->scratch.failed ||
+        sfs_number_parse(sfs_buffer_slice(&fold->scratch), &sum, &no_memory) < 0)
+        out->failed = true;
+    else
+        sfs_number_print_quotient(&sum, mean->count, out);
 }
 
 struct text {
@@ -150,8 +237,9 @@ static int keep_text(struct sfs_fold *fold, struct text *text, struct sfs_slice 
     return 0;
 }
 
-static void text_print(const void *state, struct sfs_buffer *out)
+static void text_save(struct sfs_fold *fold, const void *state, struct sfs_buffer *out)
 {
+    (void)fold;
     sfs_buffer_add(out, text_slice(state));
 }
 
@@ -199,6 +287,43 @@ static int number_check(struct sfs_slice value, struct sfs_error *err)
     return sfs_number_parse(value, &number, err);
 }
 
+struct spelled_text {
+    struct text value;
+    struct text source; /* empty if it is the value */
+};
+
+static int keep_extreme_text(struct sfs_fold *fold, struct spelled_text *kept,
+                             const struct sfs_field *input, bool greatest, struct sfs_error *err)
+{
+    if (input->value.length == 0 || sfs_is_null_text(fold->recipe, input))
+        return 0;
+    int order = sfs_slice_compare(input->value, text_slice(&kept->value));
+    if (kept->value.length > 0 && (greatest ? order <= 0 : order >= 0))
+        return 0;
+    kept->source.length = 0;
+    if (input->source.length != input->value.length)
+        SFS_TRY(keep_text(fold, &kept->source, input->source, err));
+    return keep_text(fold, &kept->value, input->value, err);
+}
+
+static int min_text_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                        struct sfs_error *err)
+{
+    return keep_extreme_text(fold, state, input, false, err);
+}
+
+static int max_text_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
+                        struct sfs_error *err)
+{
+    return keep_extreme_text(fold, state, input, true, err);
+}
+
+static void spelled_text_save(struct sfs_fold *fold, const void *state, struct sfs_buffer *out)
+{
+    const struct spelled_text *kept = state;
+    text_save(fold, kept->source.length > 0 ? &kept->source : &kept->value, out);
+}
+
 static int first_add(struct sfs_fold *fold, void *state, const struct sfs_field *input,
                      struct sfs_error *err)
 {
@@ -238,20 +363,28 @@ struct sfs_slice sfs_combiner_record(const void *state)
 }
 
 const struct sfs_combiner sfs_combiner_of_plugin = {
-    "plug-in", SFS_READS_RECORD, sizeof(struct text), plugin_add, text_print, NULL};
+    "plug-in", SFS_READS_RECORD, sizeof(struct text), plugin_add, plugin_add, text_save};
 
-const struct sfs_combiner *sfs_combiner_find(struct sfs_slice name)
+const struct sfs_combiner *sfs_combiner_find(struct sfs_slice name, enum sfs_combiner_input input)
 {
     static const struct sfs_combiner built_in[] = {
-        {"count", SFS_READS_NOTHING, sizeof(uint64_t), count_add, count_print, NULL},
-        {"sum", SFS_READS_FIELD, sizeof(struct sum), sum_add, sum_print, sum_check,
-         sum_whole_numbers},
-        {"min", SFS_READS_FIELD, sizeof(struct text), min_add, text_print, number_check},
-        {"max", SFS_READS_FIELD, sizeof(struct text), max_add, text_print, number_check},
-        {"first", SFS_READS_RECORD, sizeof(struct text), first_add, text_print, NULL},
+        {"count", SFS_READS_NOTHING, sizeof(uint64_t), count_update, count_merge, count_save},
+        {"sum", SFS_READS_NUMBER, sizeof(struct sum), sum_update, sum_merge, sum_save,
+         .check = sum_check, .add_quickly = sum_whole_numbers},
+        {"avg", SFS_READS_NUMBER, sizeof(struct mean), mean_update, mean_merge, mean_save,
+         mean_finish, sum_check},
+        {"min", SFS_READS_NUMBER, sizeof(struct text), min_add, min_add, text_save,
+         .check = number_check},
+        {"max", SFS_READS_NUMBER, sizeof(struct text), max_add, max_add, text_save,
+         .check = number_check},
+        {"min", SFS_READS_TEXT, sizeof(struct spelled_text), min_text_add, min_text_add,
+         spelled_text_save},
+        {"max", SFS_READS_TEXT, sizeof(struct spelled_text), max_text_add, max_text_add,
+         spelled_text_save},
+        {"first", SFS_READS_RECORD, sizeof(struct text), first_add, first_add, text_save},
     };
     for (size_t i = 0; i < SFS_COUNT(built_in); i++)
-        if (sfs_slice_is(name, built_in[i].name))
+        if (sfs_slice_is(name, built_in[i].name) && built_in[i].input == input)
             return &built_in[i];
     return NULL;
 }

@@ -231,6 +231,10 @@ static void put_combined(const struct sfs_recipe *recipe, struct sfs_slice label
         sfs_buffer_put(out, (char)recipe->settings.delimiter);
         sfs_buffer_add(out, values[i]);
     }
+    /* A text's own last CR must not read back as part of the line end. */
+    struct sfs_slice last = values[recipe->aggregate_count - 1];
+    if (last.length > 0 && last.bytes[last.length - 1] == '\r')
+        sfs_buffer_put(out, '\r');
     sfs_buffer_put(out, '\n');
 }
 

@@ -13,7 +13,8 @@ int sfs_fail_in_field(const struct sfs_recipe *recipe, size_t column, uint64_t l
         bool may_be_header =
             line == 1 && sfs_settings_delimited(&recipe->settings) && !recipe->settings.header;
         sfs_error_prefix(err, "field %.*s, which %s reads%s", SFS_EXCERPT(named->spelled),
-                         column < recipe->key_count ? "order" : named->setting,
+                         column < recipe->key_count && !recipe->unifies_numbers ? "order"
+                                                                                : named->setting,
                          may_be_header ? " (set header=true if this is a header)" : "");
     }
     return sfs_fail_at(recipe, line, err);
@@ -55,10 +56,11 @@ static void encode_bytes(struct sfs_slice value, bool padded, struct sfs_buffer 
     sfs_buffer_append(out, "\0\0", 2);
 }
 
-static int parse_number(const struct sfs_recipe *recipe, struct sfs_slice value,
+static int parse_number(const struct sfs_recipe *recipe, size_t column, struct sfs_slice value,
                         struct sfs_number *number, struct sfs_error *err)
 {
-    if (sfs_is_null_marker(recipe, value))
+    /* A unified key has lost its marker already, and may now be spelled like one. */
+    if (sfs_is_null_marker(recipe, value) && !sfs_is_unified_key(recipe, column))
         value.length = 0;
     return sfs_number_parse(value, number, err);
 }
@@ -72,7 +74,7 @@ static inline __attribute__((always_inline)) int encode_field(const struct sfs_r
     size_t start = out->length;
     if (column->numeric) {
         struct sfs_number number;
-        SFS_TRY(parse_number(recipe, value, &number, err));
+        SFS_TRY(parse_number(recipe, index, value, &number, err));
         sfs_number_encode(&number, out);
     } else {
         encode_bytes(value, padded, out);
@@ -85,7 +87,8 @@ static inline __attribute__((always_inline)) int encode_field(const struct sfs_r
 bool sfs_key_is_plain(const struct sfs_recipe *recipe, enum sfs_key_use use)
 {
     return recipe->key_count == 1 && !recipe->columns[0].numeric &&
-           !recipe->columns[0].descending && (use != SFS_KEY_ORDER || recipe->order_count == 0);
+           !recipe->columns[0].descending && use != SFS_KEY_RANKED &&
+           (use != SFS_KEY_ORDER || recipe->order_count == 0);
 }
 
 int sfs_key_encode(const struct sfs_recipe *recipe, const struct sfs_field *fields, size_t count,
@@ -111,6 +114,24 @@ static inline int encode_columns(const struct sfs_recipe *recipe, struct sfs_bat
     return 0;
 }
 
+/* No value counts as an empty one, or `null` would be later than every date. */
+static int encode_rank(const struct sfs_recipe *recipe, struct sfs_batch *batch, size_t record,
+                       size_t group_length, struct sfs_error *err)
+{
+    const struct sfs_field *fields = sfs_batch_fields(batch, record);
+    for (size_t i = recipe->key_count; i < recipe->key_count + recipe->order_count; i++) {
+        struct sfs_slice value = fields[i].value;
+        if (sfs_is_null_text(recipe, &fields[i]) || sfs_is_null_marker(recipe, value))
+            value.length = 0;
+        if (encode_field(recipe, i, value, false, &batch->encoded_keys, err) < 0)
+            return sfs_fail_in_field(recipe, i, batch->lines[record], err);
+    }
+    char length[sizeof(uint32_t)];
+    sfs_store_le32(length, (uint32_t)group_length);
+    sfs_buffer_append(&batch->encoded_keys, length, sizeof length);
+    return 0;
+}
+
 static int encode_record(const struct sfs_recipe *recipe, enum sfs_key_use use,
                          struct sfs_batch *batch, size_t record, bool pads, struct sfs_error *err)
 {
@@ -121,14 +142,15 @@ static int encode_record(const struct sfs_recipe *recipe, enum sfs_key_use use,
         sfs_buffer_append(out, "", needs_padding(fields));
         return 0;
     }
+    size_t start = out->length;
     SFS_TRY(encode_columns(recipe, batch, record, 0, recipe->key_count, pads, err));
     if (use == SFS_KEY_ORDER)
         SFS_TRY(encode_columns(recipe, batch, record, recipe->key_count + recipe->aggregate_count,
                                recipe->order_count, false, err));
-    if (use == SFS_KEY_GROUP && recipe->columns[0].numeric)
+    if (use >= SFS_KEY_GROUP && recipe->columns[0].numeric && !recipe->unifies_numbers)
         for (size_t i = 0; i < recipe->key_count; i++)
             encode_bytes(fields[i].value, pads && needs_padding(&fields[i]), out);
-    return 0;
+    return use == SFS_KEY_RANKED ? encode_rank(recipe, batch, record, out->length - start, err) : 0;
 }
 
 int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct sfs_batch *batch,
@@ -169,7 +191,7 @@ static int check_value(const struct sfs_recipe *recipe, const struct sfs_batch *
     if (sfs_small_parse(value, &small))
         return 0;
     if (recipe->columns[column].numeric)
-        return parse_number(recipe, value, &number, err);
+        return parse_number(recipe, column, value, &number, err);
     return recipe->combiners[column - recipe->key_count]->check(value, err);
 }
 

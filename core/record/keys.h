@@ -4,10 +4,17 @@
 #include "record/recipe_parts.h"
 
 enum sfs_key_use {
-    SFS_KEY_RANGE, /* the key fields */
-    SFS_KEY_ORDER, /* those and order_by's */
-    SFS_KEY_GROUP, /* the key fields, and equal only for equal bytes: 1 and 1.0 stay apart */
+    SFS_KEY_RANGE,  /* the key fields */
+    SFS_KEY_ORDER,  /* those and order_by's */
+    SFS_KEY_GROUP,  /* the key fields, where order=numeric keeps 1 and 1.0 apart */
+    SFS_KEY_RANKED, /* that, then order_by's fields, then the first part's length */
 };
+
+/* The part that all records of one key share. */
+static inline struct sfs_slice sfs_ranked_key_group(struct sfs_slice key)
+{
+    return (struct sfs_slice){key.bytes, sfs_load_le32(key.bytes + key.length - sizeof(uint32_t))};
+}
 
 /* Whether the key is one field, and its own encoding. */
 bool sfs_key_is_plain(const struct sfs_recipe *recipe, enum sfs_key_use use);

@@ -2,7 +2,10 @@
 
 #include "base/text.h"
 
-enum { LARGEST_MAGNITUDE = 32000 };
+#include <stddef.h>
+#include <stdio.h>
+
+enum { LARGEST_MAGNITUDE = 32000, MOST_ZEROS = 40, QUOTIENT_DIGITS = 18 };
 
 static const char *skip_digits(const char *at, const char *end)
 {
@@ -120,6 +123,79 @@ void sfs_number_encode(const struct sfs_number *number, struct sfs_buffer *out)
         low = next_digit(&digits) + 1;
         sfs_buffer_put(out, (char)((unsigned)(high << 4 | low) ^ flip));
     }
+}
+
+static char *put_zeros(char *out, ptrdiff_t count)
+{
+    for (; count > 0; count--)
+        *out++ = '0';
+    return out;
+}
+
+char *sfs_number_put(const struct sfs_number *number, char *out)
+{
+    struct sfs_slice digits = number->digits;
+    if (digits.length == 0)
+        return put_zeros(out, !number->absent);
+    ptrdiff_t count = (ptrdiff_t)digits.length - (memchr(digits.bytes, '.', digits.length) != NULL);
+    ptrdiff_t magnitude = number->magnitude;
+    bool has_exponent = -magnitude > MOST_ZEROS || magnitude - count > MOST_ZEROS;
+    ptrdiff_t before_point = has_exponent ? 1 : magnitude;
+    if (number->negative)
+        *out++ = '-';
+    if (before_point <= 0)
+        out = put_zeros(mempcpy(out, "0.", 2), -before_point);
+    for (ptrdiff_t done = 0; done < count; done++) {
+        if (done > 0 && done == before_point)
+            *out++ = '.';
+        *out++ = (char)('0' + next_digit(&digits));
+    }
+    if (has_exponent)
+        return out + snprintf(out, sizeof "e-2147483648", "e%d", number->magnitude - 1);
+    return put_zeros(out, before_point - count);
+}
+
+/* Adds one to the last digit. */
+static void round_up(char *digits, size_t count, int32_t *magnitude)
+{
+    while (count > 0 && digits[count - 1] == '9')
+        digits[--count] = '0';
+    if (count > 0) {
+        digits[count - 1]++;
+    } else {
+        digits[0] = '1';
+        ++*magnitude;
+    }
+}
+
+void sfs_number_print_quotient(const struct sfs_number *dividend, uint64_t divisor,
+                               struct sfs_buffer *out)
+{
+    char digits[QUOTIENT_DIGITS + 1]; /* the last decides the rounding */
+    struct sfs_number quotient = {.negative = dividend->negative, .magnitude = dividend->magnitude};
+    struct sfs_slice undivided = dividend->digits;
+    uint64_t rest = 0;
+    size_t count = 0;
+    while (count < sizeof digits && (rest > 0 || undivided.length > 0)) {
+        rest = rest * 10 + (undivided.length > 0 ? (uint64_t)next_digit(&undivided) : 0);
+        if (count == 0 && rest < divisor)
+            quotient.magnitude--;
+        else
+            digits[count++] = (char)('0' + rest / divisor);
+        rest %= divisor;
+    }
+    if (count > QUOTIENT_DIGITS) {
+        char next = digits[--count];
+        bool is_half = next == '5' && rest == 0 && undivided.length == 0;
+        if (is_half ? (digits[count - 1] - '0') % 2 == 1 : next >= '5')
+            round_up(digits, count, &quotient.magnitude);
+    }
+    while (count > 0 && digits[count - 1] == '0')
+        count--;
+    quotient.digits = (struct sfs_slice){digits, count};
+    char *room = sfs_buffer_room(out, QUOTIENT_DIGITS + SFS_MOST_PADDING);
+    if (room)
+        out->length = (size_t)(sfs_number_put(&quotient, room) - out->bytes);
 }
 
 /* The reverse of sfs_parse_eight_digits. It writes eight bytes, however few the digits. */

@@ -22,6 +22,20 @@ int sfs_number_compare(const struct sfs_number *a, const struct sfs_number *b);
  * of another. */
 void sfs_number_encode(const struct sfs_number *number, struct sfs_buffer *out);
 
+/* The most that sfs_number_put adds to a number's digits. */
+enum { SFS_MOST_PADDING = 48 };
+
+/* Writes the one spelling that all equal numbers have, such as 1200 or -0.5, and returns its end.
+ * It has an exponent only where it would need more than 40 zeros. */
+char *sfs_number_put(const struct sfs_number *number, char *out);
+
+#define SFS_MOST_DIVISOR UINT64_C(1000000000000000000)
+
+/* Appends the quotient so spelled, rounded to 18 significant digits; a half goes to the even one.
+ */
+void sfs_number_print_quotient(const struct sfs_number *dividend, uint64_t divisor,
+                               struct sfs_buffer *out);
+
 /* A number as units / 10^places. */
 struct sfs_small {
     int64_t units;

@@ -115,9 +115,11 @@ int32_t sfs_spark_hash(struct sfs_slice text, int32_t seed)
     return (int32_t)(hash ^ hash >> 16);
 }
 
-static __attribute__((cold, noinline)) bool is_null(const struct sfs_recipe *recipe,
+static __attribute__((cold, noinline)) bool is_null(const struct sfs_recipe *recipe, size_t column,
                                                     const struct sfs_field *field)
 {
+    if (sfs_is_unified_key(recipe, column))
+        return field->value.length == 0;
     return (sfs_recipe_has_json_null(recipe) && sfs_slice_is(field->source, "null")) ||
            sfs_is_null_marker(recipe, field->value);
 }
@@ -128,13 +130,14 @@ static int assign_as_spark(const struct sfs_recipe *recipe, struct sfs_batch *ba
 {
     (void)err;
     int32_t partitions = (int32_t)recipe->settings.partitions;
-    bool has_nulls = sfs_recipe_has_json_null(recipe) || recipe->null_count > 0;
+    bool has_nulls =
+        sfs_recipe_has_json_null(recipe) || recipe->null_count > 0 || recipe->unifies_numbers;
     bool as_text = has_nulls && sfs_settings_hash_null_as_text(&recipe->settings);
     for (size_t i = 0; i < batch->count; i++) {
         const struct sfs_field *fields = sfs_batch_fields(batch, i);
         int32_t hash = 42;
         for (size_t field = 0; field < recipe->key_count; field++)
-            if (!has_nulls || !is_null(recipe, &fields[field]))
+            if (!has_nulls || !is_null(recipe, field, &fields[field]))
                 hash = sfs_spark_hash(fields[field].value, hash);
             else if (as_text)
                 hash = sfs_spark_hash(sfs_slice_of("null"), hash);

@@ -94,15 +94,59 @@ static struct sfs_column *add_column(struct sfs_recipe *recipe, const char *sett
 static int compile_key(struct sfs_recipe *recipe, const struct sfs_settings *settings,
                        struct sfs_error *err)
 {
-    for (struct sfs_slice rest = sfs_slice_of(settings->key), item; sfs_list_next(&rest, &item);) {
-        struct sfs_column *column = add_column(recipe, "key", &recipe->key_count, item, err);
+    bool all_numeric =
+        settings->order == SFS_ORDER_NUMERIC || settings->order == SFS_ORDER_NUMERIC_DESC;
+    bool all_descending =
+        settings->order == SFS_ORDER_KEY_DESC || settings->order == SFS_ORDER_NUMERIC_DESC;
+    for (struct sfs_slice rest = sfs_slice_of(settings->key), spelled;
+         sfs_list_next(&rest, &spelled);) {
+        struct sfs_order_item item = {spelled};
+        if (settings->edition > SFS_FIRST_EDITION)
+            item = sfs_order_item_parse(spelled);
+        if ((item.numeric || item.descending) && (all_numeric || all_descending))
+            return SFS_FAIL(err, EINVAL,
+                            "key=%s gives each field its own order, so order cannot give one to "
+                            "all; leave order unset",
+                            settings->key);
+        struct sfs_column *column = add_column(recipe, "key", &recipe->key_count, item.field, err);
         if (!column)
             return -1;
-        column->numeric =
-            settings->order == SFS_ORDER_NUMERIC || settings->order == SFS_ORDER_NUMERIC_DESC;
-        column->descending =
-            settings->order == SFS_ORDER_KEY_DESC || settings->order == SFS_ORDER_NUMERIC_DESC;
+        column->numeric = item.numeric || all_numeric;
+        column->descending = item.descending || all_descending;
+        recipe->unifies_numbers |= item.numeric;
         SFS_TRY(set_title(recipe, column, "", err));
+    }
+    return 0;
+}
+
+static int fail_combine(const struct sfs_settings *settings, struct sfs_error *err)
+{
+    return SFS_FAIL(
+        err, EINVAL,
+        "combine=%s: expected a list of count, sum:F, avg:F, min:F[:text] and max:F[:text], or "
+        "alone first, top:N with N from 1, or a combiner loaded with --plugin",
+        settings->combine);
+}
+
+static int compile_aggregates(struct sfs_recipe *recipe, const struct sfs_settings *settings,
+                              struct sfs_error *err)
+{
+    for (struct sfs_slice rest = sfs_slice_of(settings->combine), spelled;
+         sfs_list_next(&rest, &spelled);) {
+        struct sfs_combine_item item =
+            sfs_combine_item_parse(spelled, settings->edition > SFS_FIRST_EDITION);
+        enum sfs_combiner_input input = item.as_text         ? SFS_READS_TEXT
+                                        : item.operand.bytes ? SFS_READS_NUMBER
+                                                             : SFS_READS_NOTHING;
+        const struct sfs_combiner *combiner = sfs_combiner_find(item.name, input);
+        if (!combiner)
+            return fail_combine(settings, err);
+        struct sfs_column *column =
+            add_column(recipe, "combine", &recipe->aggregate_count, item.operand, err);
+        if (!column)
+            return -1;
+        recipe->combiners[recipe->combiner_count++] = combiner;
+        SFS_TRY(set_title(recipe, column, combiner->name, err));
     }
     return 0;
 }
@@ -112,30 +156,24 @@ static int compile_combine(struct sfs_recipe *recipe, const struct sfs_settings 
 {
     if (!sfs_settings_combine(settings))
         return 0;
-    struct sfs_slice rest = sfs_slice_of(settings->combine), field, name = {0};
-    const struct sfs_combiner *combiner = sfs_combiner_find(rest);
-    if (!combiner &&
-        (recipe->plugin_combiner = sfs_plugins_find(SFS_PLUGIN_COMBINER, settings->combine)))
-        combiner = &sfs_combiner_of_plugin;
-    if (combiner && combiner->input == SFS_READS_RECORD) {
-        recipe->combiners[recipe->combiner_count++] = combiner;
+    struct sfs_slice whole = sfs_slice_of(settings->combine);
+    struct sfs_combine_item item = sfs_combine_item_parse(whole, false);
+    if (item.operand.bytes && sfs_slice_is(item.name, "top")) {
+        bool valid = sfs_parse_count(sfs_trim(item.operand), &recipe->most_per_key) &&
+                     recipe->most_per_key > 0;
+        return valid ? 0 : fail_combine(settings, err);
+    }
+    if (sfs_slice_is(whole, "first") && settings->order_by[0]) {
+        recipe->most_per_key = 1;
         return 0;
     }
-    while (sfs_list_next(&rest, &field)) {
-        (void)sfs_split(&field, ':', &name);
-        combiner = sfs_combiner_find(sfs_trim(name));
-        if (!combiner || combiner->input != (field.bytes ? SFS_READS_FIELD : SFS_READS_NOTHING))
-            return SFS_FAIL(err, EINVAL,
-                            "combine=%s: expected a list of count, sum:F, min:F and max:F, or "
-                            "alone first or a combiner loaded with --plugin",
-                            settings->combine);
-        struct sfs_column *column =
-            add_column(recipe, "combine", &recipe->aggregate_count, field, err);
-        if (!column)
-            return -1;
-        recipe->combiners[recipe->combiner_count++] = combiner;
-        SFS_TRY(set_title(recipe, column, combiner->name, err));
-    }
+    const struct sfs_combiner *combiner = sfs_combiner_find(whole, SFS_READS_RECORD);
+    if (!combiner && !sfs_combiner_find(whole, SFS_READS_NOTHING) &&
+        (recipe->plugin_combiner = sfs_plugins_find(SFS_PLUGIN_COMBINER, settings->combine)))
+        combiner = &sfs_combiner_of_plugin;
+    if (!combiner)
+        return compile_aggregates(recipe, settings, err);
+    recipe->combiners[recipe->combiner_count++] = combiner;
     return 0;
 }
 
@@ -258,20 +296,31 @@ static const char *format_conflict(const struct sfs_recipe *recipe)
     return NULL;
 }
 
+static bool is_whole_record(const struct sfs_column *column)
+{
+    return !column->by_name && column->number == 0;
+}
+
 static const char *combine_conflict(const struct sfs_recipe *recipe)
 {
     const struct sfs_settings *s = &recipe->settings;
     if (recipe->aggregate_count == 0)
         return NULL;
-    if (s->format == SFS_PAIRS && (recipe->aggregate_count > 1 || strcmp(s->key, "1") != 0))
+    if (s->format == SFS_PAIRS &&
+        (recipe->aggregate_count > 1 || recipe->key_count > 1 || recipe->columns[0].number != 1))
         return "format=pairs holds one key and one value, so combine takes key=1 and one of "
-               "count, sum:2, min:2 and max:2";
+               "count, sum:2, avg:2, min:2 and max:2";
     if (sfs_settings_delimited(s) &&
         (isalnum((int)s->delimiter) || (s->delimiter && strchr("+-._", (int)s->delimiter))))
         return "combine writes numbers, which this delimiter would split";
     for (size_t i = 0; i < recipe->key_count; i++)
-        if (recipe->key_count > 1 && !recipe->columns[i].by_name && recipe->columns[i].number == 0)
+        if (recipe->key_count > 1 && is_whole_record(&recipe->columns[i]))
             return "with combine, key=0 stands alone";
+    for (size_t i = 0; i < recipe->aggregate_count; i++)
+        if (recipe->combiners[i]->input == SFS_READS_TEXT &&
+            (is_whole_record(recipe->columns) ||
+             is_whole_record(&recipe->columns[recipe->key_count + i])))
+            return "min:F:text and max:F:text need single fields, so neither F nor key can be 0";
     return NULL;
 }
 
@@ -282,9 +331,10 @@ static const char *other_conflict(const struct sfs_recipe *recipe)
         return "output_header=true needs header=true";
     if (s->consolidate && strcmp(s->writer, "hash") != 0)
         return "consolidate=true needs writer=hash";
-    if (recipe->order_count > 0 && sfs_settings_combine(s))
-        return "combine leaves one record of each key, so order_by has nothing to order; drop one "
-               "of them";
+    if (recipe->order_count > 0 && recipe->combiner_count > 0)
+        return "this combine makes one record of all that a key has, so order_by has nothing to "
+               "order; "
+               "it goes with combine=first and top:N";
     if (recipe->order_count > 0 && s->order == SFS_ORDER_NONE)
         return "order_by orders within a key, so order cannot be none";
     if (s->bound_count > 0 && strcmp(s->partitioner, "range") != 0)

@@ -37,6 +37,10 @@ struct sfs_recipe {
     const struct sfs_combiner *combiners[SFS_MAX_FIELDS];
     size_t combiner_count;
     const struct shufflefs_combiner *plugin_combiner;
+    /* In place of combiners: records are sorted, and so many of each key are kept. Or 0. */
+    uint64_t most_per_key;
+    /* Whether numeric key fields are compared and placed by value alone, so that 1.0 is 1. */
+    bool unifies_numbers;
 
     struct sfs_slice null_markers[SFS_MAX_FIELDS]; /* the recipe owns them */
     size_t null_count;
@@ -63,13 +67,32 @@ static inline bool sfs_recipe_has_json_null(const struct sfs_recipe *recipe)
     return recipe->settings.format == SFS_JSONL && recipe->settings.edition > SFS_FIRST_EDITION;
 }
 
+/* Whether the field stands for no value, where it is read as text. */
+static inline bool sfs_is_null_text(const struct sfs_recipe *recipe, const struct sfs_field *field)
+{
+    return sfs_slice_is(recipe->settings.format == SFS_JSONL ? field->source : field->value,
+                        "null");
+}
+
+/* Whether the scanner gives the column's value in the one spelling that equal numbers share, and
+ * empty for no value. */
+static inline bool sfs_is_unified_key(const struct sfs_recipe *recipe, size_t column)
+{
+    return recipe->unifies_numbers && column < recipe->key_count && recipe->columns[column].numeric;
+}
+
+static inline bool sfs_recipe_combines(const struct sfs_recipe *recipe)
+{
+    return recipe->combiner_count > 0 || recipe->most_per_key > 0;
+}
+
 /* Whether a partition is more than its blocks one after another. */
 static inline bool sfs_recipe_computes(const struct sfs_recipe *recipe)
 {
-    return recipe->combiner_count > 0 || recipe->settings.order != SFS_ORDER_NONE;
+    return sfs_recipe_combines(recipe) || recipe->settings.order != SFS_ORDER_NONE;
 }
 
 static inline bool sfs_recipe_combines_maps(const struct sfs_recipe *recipe)
 {
-    return recipe->combiner_count > 0 && recipe->settings.map_side_combine;
+    return sfs_recipe_combines(recipe) && recipe->settings.map_side_combine;
 }

@@ -1,6 +1,7 @@
 #include "record/scanner.h"
 
 #include "base/text.h"
+#include "record/number.h"
 
 #include <inttypes.h>
 
@@ -18,7 +19,8 @@ static int make_batch(struct sfs_scanner *scanner, struct sfs_error *err)
     batch->columns = scanner->columns;
     batch->fields = memset(batch + 1, 0, tail);
     batch->member_names = (struct sfs_slice *)(batch->fields + count);
-    batch->unescaped = batch->encoded_keys = batch->trimmed_records = (struct sfs_buffer){0};
+    batch->unescaped = batch->encoded_keys = batch->trimmed_records = batch->unified_keys =
+        (struct sfs_buffer){0};
     return 0;
 }
 
@@ -58,6 +60,7 @@ void sfs_scanner_rest(struct sfs_scanner *scanner)
     sfs_buffer_free(&batch->unescaped);
     sfs_buffer_free(&batch->encoded_keys);
     sfs_buffer_free(&batch->trimmed_records);
+    sfs_buffer_free(&batch->unified_keys);
     free(batch);
 }
 
@@ -78,6 +81,7 @@ void sfs_scanner_want(struct sfs_scanner *scanner, enum sfs_shape shape, const u
     size_t count = 0;
     scanner->shape = shape;
     scanner->clears_nulls = shape == SFS_SHAPE_INPUT && recipe->null_count > 0;
+    scanner->unifies_keys = recipe->unifies_numbers;
     for (uint32_t i = 0; i < recipe->column_count; i++) {
         const struct sfs_column *column = &recipe->columns[i];
         if (shape == SFS_SHAPE_COMBINED) {
@@ -156,6 +160,40 @@ static void clear_null_markers(struct sfs_scanner *scanner)
                 value->length = 0;
         }
     }
+}
+
+/* Returns the end of what it wrote. What is no number stays, to be refused where keys are checked.
+ */
+static char *unify_number(const struct sfs_recipe *recipe, struct sfs_slice *value, char *out)
+{
+    uint64_t count;
+    struct sfs_number number;
+    struct sfs_error refused_later;
+    if (sfs_is_null_marker(recipe, *value))
+        value->length = 0;
+    if ((sfs_parse_count(*value, &count) && value->bytes[0] != '0') ||
+        sfs_number_parse(*value, &number, &refused_later) < 0)
+        return out;
+    char *end = sfs_number_put(&number, out);
+    *value = sfs_slice_between(out, end);
+    return end;
+}
+
+static int unify_keys(struct sfs_scanner *scanner, struct sfs_error *err)
+{
+    const struct sfs_recipe *recipe = scanner->recipe;
+    struct sfs_batch *batch = scanner->batch;
+    size_t needed = 0;
+    for (size_t column = 0; column < recipe->key_count; column++)
+        for (size_t i = 0; sfs_is_unified_key(recipe, column) && i < batch->count; i++)
+            needed += sfs_batch_fields(batch, i)[column].value.length + SFS_MOST_PADDING;
+    char *out = sfs_buffer_room(&batch->unified_keys, needed);
+    if (!out)
+        return SFS_FAIL_MEMORY(err);
+    for (size_t column = 0; column < recipe->key_count; column++)
+        for (size_t i = 0; sfs_is_unified_key(recipe, column) && i < batch->count; i++)
+            out = unify_number(recipe, &sfs_batch_fields(batch, i)[column].value, out);
+    return 0;
 }
 
 static int unescape_values(struct sfs_scanner *scanner, struct sfs_error *err)
@@ -262,5 +300,7 @@ ssize_t sfs_scanner_scan(struct sfs_scanner *scanner, struct sfs_slice data, str
         clear_null_markers(scanner);
     if (scanner->shape == SFS_SHAPE_COMBINED && keyed_by_whole_record(scanner->recipe))
         regroup_whole_keys(scanner);
+    if (scanner->unifies_keys)
+        SFS_TRY(unify_keys(scanner, err));
     return used;
 }

@@ -25,6 +25,7 @@ struct sfs_scanner {
     uint64_t path_columns;     /* a bit for each named column that may be a path */
     uint64_t seen_columns;     /* a bit for each that some JSON record has had */
     bool clears_nulls;         /* whether numbers may be markers of the setting `null` */
+    bool unifies_keys;
     size_t batch_limit;
     uint64_t max_record, max_key;
     uint64_t line;    /* the number of the next one */

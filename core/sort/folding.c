@@ -20,27 +20,35 @@ void sfs_folding_free(struct sfs_folding *folding)
     sfs_buffer_free(&folding->record);
 }
 
+static sfs_fold_fn *fold_function(const struct sfs_folding *folding,
+                                  const struct sfs_combiner *combiner)
+{
+    return folding->merges ? combiner->merge : combiner->update;
+}
+
 int sfs_folding_add(struct sfs_folding *folding, const struct sfs_batch *batch, char *const *states,
                     struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = folding->fold.recipe;
     if (recipe->aggregate_count == 0) {
+        sfs_fold_fn *add = fold_function(folding, recipe->combiners[0]);
         for (size_t i = 0; i < batch->count; i++) {
             struct sfs_field whole = {batch->records[i], batch->records[i]};
-            if (recipe->combiners[0]->add(&folding->fold, states[i], &whole, err) < 0)
+            if (add(&folding->fold, states[i], &whole, err) < 0)
                 return sfs_fail_at(recipe, batch->lines[i], err);
         }
         return 0;
     }
     for (size_t aggregate = 0, offset = 0; aggregate < recipe->aggregate_count; aggregate++) {
         const struct sfs_combiner *combiner = recipe->combiners[aggregate];
+        sfs_fold_fn *add = fold_function(folding, combiner);
         size_t column = recipe->key_count + aggregate;
         for (size_t i = 0; i < batch->count; i++) {
             if (combiner->add_quickly &&
                 (i = combiner->add_quickly(batch, column, i, states, offset)) == batch->count)
                 break;
-            if (combiner->add(&folding->fold, states[i] + offset,
-                              sfs_batch_fields(batch, i) + column, err) < 0)
+            if (add(&folding->fold, states[i] + offset, sfs_batch_fields(batch, i) + column, err) <
+                0)
                 return sfs_fail_in_field(recipe, column, batch->lines[i], err);
         }
         offset += combiner->state_size;
@@ -60,9 +68,12 @@ int sfs_folding_print(struct sfs_folding *folding, const char *states, struct sf
     folding->values.length = 0;
     for (size_t i = 0; i < recipe->combiner_count; i++) {
         size_t start = folding->values.length;
-        recipe->combiners[i]->print(states, &folding->values);
+        const struct sfs_combiner *combiner = recipe->combiners[i];
+        sfs_print_fn *print =
+            folding->finishes && combiner->finish ? combiner->finish : combiner->save;
+        print(&folding->fold, states, &folding->values);
         values[i].length = folding->values.length - start;
-        states += recipe->combiners[i]->state_size;
+        states += combiner->state_size;
     }
     SFS_TRY(sfs_buffer_check(&folding->values, err));
     const char *next = sfs_buffer_slice(&folding->values).bytes;
@@ -81,18 +92,23 @@ struct sfs_refolder {
     void *context;
     uint32_t partition;
     struct sfs_buffer key, first, label;
-    size_t seen; /* records of this key; a lone one passes through unparsed */
+    size_t seen;     /* records of this key */
+    bool folds_lone; /* else a key's only record passes through unparsed */
     char *states;
 };
 
 struct sfs_refolder *sfs_refolder_new(const struct sfs_recipe *recipe, struct sfs_claim *claim,
-                                      sfs_entry_fn *emit, void *context, struct sfs_error *err)
+                                      bool finishes, sfs_entry_fn *emit, void *context,
+                                      struct sfs_error *err)
 {
     struct sfs_refolder *refolder = sfs_calloc(1, sizeof *refolder, err);
     if (!refolder)
         return NULL;
     sfs_folding_init(&refolder->folding, recipe, claim);
-    refolder->folding.fold.printed = true;
+    refolder->folding.merges = true;
+    refolder->folding.finishes = finishes;
+    for (size_t i = 0; i < recipe->combiner_count; i++)
+        refolder->folds_lone |= finishes && recipe->combiners[i]->finish;
     refolder->emit = emit;
     refolder->context = context;
     if (!(refolder->states = sfs_calloc(1, refolder->folding.state_size, err)) ||
@@ -145,7 +161,9 @@ int sfs_refolder_finish(struct sfs_refolder *refolder, struct sfs_error *err)
     if (refolder->seen == 0)
         return 0;
     struct sfs_slice record = sfs_buffer_slice(&refolder->first);
-    if (refolder->seen > 1)
+    if (refolder->seen == 1 && refolder->folds_lone)
+        SFS_TRY(start_folding(refolder, err));
+    if (refolder->seen > 1 || refolder->folds_lone)
         SFS_TRY(sfs_folding_print(&refolder->folding, refolder->states,
                                   sfs_buffer_slice(&refolder->label), &record, err));
     refolder->seen = 0;

@@ -254,13 +254,14 @@ int sfs_groups_add(struct sfs_groups *groups, struct sfs_batch *batch, bool comb
             !(found[i] = find_or_add(groups, batch, i, err)))
             return -1;
     }
-    groups->folding.fold.printed = combined;
+    groups->folding.merges = combined;
     return sfs_folding_add(&groups->folding, batch, found, err);
 }
 
-int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry,
+int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry, bool finished,
                      struct sfs_slice *record, struct sfs_error *err)
 {
+    groups->folding.finishes = finished;
     struct sfs_slice label = entry->body_length == LABEL_IS_KEY
                                  ? sfs_entry_key(entry)
                                  : sfs_slice_after(sfs_entry_body(entry), 1);

@@ -17,14 +17,15 @@ size_t sfs_groups_count(const struct sfs_groups *groups);
 
 /* Grows the table to take another batch. 0 if the budget refuses and it is time to spill. */
 int sfs_groups_make_room(struct sfs_groups *groups, struct sfs_error *err);
-/* Folds in a batch that has partitions and keys. `combined` says that it holds printed states. */
+/* Folds in a batch that has partitions and keys. `combined` says that it holds saved states. */
 int sfs_groups_add(struct sfs_groups *groups, struct sfs_batch *batch, bool combined,
                    struct sfs_error *err);
 
 /* Frees the table, whose memory the sort of the groups then uses. */
 void sfs_groups_drop_table(struct sfs_groups *groups);
-/* The record of a group, valid until the next call. */
-int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry,
+/* The record of a group, with its results or else its saved states. It is valid until the next
+ * call. */
+int sfs_groups_print(struct sfs_groups *groups, const struct sfs_entry *entry, bool finished,
                      struct sfs_slice *record, struct sfs_error *err);
 /* Forgets all groups; the caller clears the arena. */
 void sfs_groups_clear(struct sfs_groups *groups);

@@ -5,6 +5,7 @@
 #include "sort/adder/adder.h"
 #include "sort/folding.h"
 #include "sort/groups.h"
+#include "sort/limiter.h"
 #include "sort/radix.h"
 #include "sort/runs.h"
 #include "sort/visit.h"
@@ -23,6 +24,7 @@ struct sfs_sorter {
     struct sfs_runs runs;
     uint64_t spills;
     int64_t patience_ms;
+    bool finishing;     /* the groups in memory are the whole result */
     sfs_entry_fn *emit; /* while entries are visited */
     void *context;
 };
@@ -87,16 +89,23 @@ static int emit_entry(void *context, const struct sfs_entry *entry, struct sfs_e
     struct sfs_sorter *sorter = context;
     struct sfs_slice record = sfs_entry_body(entry);
     if (sorter->groups)
-        SFS_TRY(sfs_groups_print(sorter->groups, entry, &record, err));
+        SFS_TRY(sfs_groups_print(sorter->groups, entry, sorter->finishing, &record, err));
     return sorter->emit(sorter->context, entry->partition, sfs_entry_key(entry), record, err);
+}
+
+static bool limits_keys(const struct sfs_sorter *sorter)
+{
+    return sorter->options.mode == SFS_SORT_BY_KEY && sorter->options.recipe->most_per_key > 0;
 }
 
 /* Emits the entries or groups that are in memory, and frees them. */
 static int produce_sorted(void *source, sfs_entry_fn *emit, void *context, struct sfs_error *err)
 {
     struct sfs_sorter *sorter = source;
-    sorter->emit = emit;
-    sorter->context = context;
+    SFS_AUTO_LIMITER struct sfs_limiter limiter = {sorter->options.recipe->most_per_key, emit,
+                                                   context};
+    sorter->emit = limits_keys(sorter) ? sfs_limiter_add : emit;
+    sorter->context = limits_keys(sorter) ? &limiter : context;
     struct sfs_visitor visitor = {emit_entry, sorter,
                                   sorter->options.mode != SFS_SORT_BY_PARTITION};
     int result;
@@ -111,6 +120,7 @@ static int produce_sorted(void *source, sfs_entry_fn *emit, void *context, struc
         sfs_bins_clear(&sorter->entries);
     }
     sorter->count = sorter->charged_count = 0;
+    sorter->context = NULL;
     return result;
 }
 
@@ -141,7 +151,8 @@ static int add_entries(struct sfs_sorter *sorter, struct sfs_batch *batch, struc
 {
     bool keyed = sorter->options.mode == SFS_SORT_BY_KEY;
     if (keyed)
-        SFS_TRY(sfs_keys_build(sorter->options.recipe, SFS_KEY_ORDER, batch, err));
+        SFS_TRY(sfs_keys_build(sorter->options.recipe,
+                               limits_keys(sorter) ? SFS_KEY_RANKED : SFS_KEY_ORDER, batch, err));
     SFS_TRY(sfs_bins_open(&sorter->entries, err));
     for (size_t i = 0; i < batch->count; i++) {
         struct sfs_slice key = keyed ? batch->keys[i] : (struct sfs_slice){0};
@@ -220,11 +231,13 @@ static int interleave(void *context, uint32_t partition, struct sfs_slice key,
 static int drain_memory(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
                         struct sfs_error *err)
 {
+    sorter->finishing = sorter->options.finishes;
     if (!sorter->adder || sfs_adder_is_empty(sorter->adder))
         return produce_sorted(sorter, emit, context, err);
     if (sorter->count > 0) {
         SFS_AUTO_REFOLDER struct sfs_refolder *refolder =
-            sfs_refolder_new(sorter->options.recipe, sorter->options.claim, emit, context, err);
+            sfs_refolder_new(sorter->options.recipe, sorter->options.claim,
+                             sorter->options.finishes, emit, context, err);
         if (!refolder)
             return -1;
         SFS_TRY(produce_sorted(sorter, interleave,
@@ -240,11 +253,22 @@ static int merge_groups(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *con
     if (sorter->adder)
         SFS_TRY(sfs_adder_finish_in_runs(sorter->adder, err));
     SFS_AUTO_REFOLDER struct sfs_refolder *refolder =
-        sfs_refolder_new(sorter->options.recipe, sorter->options.claim, emit, context, err);
+        sfs_refolder_new(sorter->options.recipe, sorter->options.claim, sorter->options.finishes,
+                         emit, context, err);
     if (!refolder)
         return -1;
     SFS_TRY(sfs_runs_merge(&sorter->runs, sfs_refolder_add, refolder, err));
     return sfs_refolder_finish(refolder, err);
+}
+
+static int merge_entries(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
+                         struct sfs_error *err)
+{
+    if (!limits_keys(sorter))
+        return sfs_runs_merge(&sorter->runs, emit, context, err);
+    SFS_AUTO_LIMITER struct sfs_limiter limiter = {sorter->options.recipe->most_per_key, emit,
+                                                   context};
+    return sfs_runs_merge(&sorter->runs, sfs_limiter_add, &limiter, err);
 }
 
 int sfs_sorter_drain(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
@@ -258,7 +282,7 @@ int sfs_sorter_drain(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *contex
     }
     SFS_TRY(write_run(sorter, err));
     int result = sorter->groups ? merge_groups(sorter, emit, context, err)
-                                : sfs_runs_merge(&sorter->runs, emit, context, err);
+                                : merge_entries(sorter, emit, context, err);
     sfs_runs_clear(&sorter->runs);
     return result;
 }

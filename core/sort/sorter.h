@@ -8,7 +8,7 @@
 
 enum sfs_sort_mode {
     SFS_SORT_BY_PARTITION,
-    SFS_SORT_BY_KEY,      /* within each partition, as `order` and `order_by` say */
+    SFS_SORT_BY_KEY,      /* within each partition, as `order`, `order_by` and `top:N` say */
     SFS_SORT_COMBINING,   /* by key, one record for each */
     SFS_SORT_RECOMBINING, /* the same, of records that have been combined before */
 };
@@ -25,6 +25,7 @@ struct sfs_sorter_options {
     struct sfs_claim *claim;
     int scratch_fd;
     enum sfs_sort_partitions partitions;
+    bool finishes; /* combined records come out with results, and cannot be combined again */
 };
 
 struct sfs_sorter;

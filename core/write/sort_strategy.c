@@ -16,12 +16,14 @@ static int start(struct sfs_grouping *grouping, struct sfs_error *err)
 {
     const struct sfs_workbench *bench = grouping->bench;
     bool combines = sfs_recipe_combines_maps(bench->recipe);
-    struct sfs_sorter_options options = {
-        .recipe = bench->recipe,
-        .mode = combines ? SFS_SORT_COMBINING : SFS_SORT_BY_PARTITION,
-        .claim = bench->claim,
-        .scratch_fd = bench->output->store->scratch_fd,
-        .partitions = combines ? SFS_PARTITIONS_WANTED : SFS_PARTITIONS_GIVEN};
+    struct sfs_sorter_options options = {.recipe = bench->recipe,
+                                         .mode = !combines ? SFS_SORT_BY_PARTITION
+                                                 : bench->recipe->most_per_key ? SFS_SORT_BY_KEY
+                                                                               : SFS_SORT_COMBINING,
+                                         .claim = bench->claim,
+                                         .scratch_fd = bench->output->store->scratch_fd,
+                                         .partitions = combines ? SFS_PARTITIONS_WANTED
+                                                                : SFS_PARTITIONS_GIVEN};
     if (!(sorting_of(grouping)->sorter = sfs_sorter_new(&options, err)))
         return -1;
     return sfs_grouping_start_encoder(grouping, NULL, err);

@@ -107,7 +107,8 @@ static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *e
     const struct sfs_recipe *recipe = writer->recipe;
     if (recipe->settings.format != SFS_FRAMED && !sfs_recipe_combines_maps(recipe))
         SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
-    if (sfs_recipe_computes(recipe) && !sfs_recipe_combines_maps(recipe))
+    if ((sfs_recipe_computes(recipe) || recipe->unifies_numbers) &&
+        !sfs_recipe_combines_maps(recipe))
         SFS_TRY(sfs_batch_check_numbers(recipe, batch, err));
     return writer->strategy->add(writer->grouping, batch, err);
 }

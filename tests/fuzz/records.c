@@ -35,6 +35,10 @@ static const char *const configs[] = {
     "edition=2\nformat=csv\nheader=false\nescape=\\\ncomment=//\nmax_record=40",
     "edition=2\nformat=jsonl\nkey=a.b,k\ncombine=count,sum:a.c.v\npartitioner=spark",
     "edition=2\nformat=jsonl\nkey=k\ncombine=first\ncomment=#\nmax_record=40",
+    "edition=2\nkey=1:numeric:desc\ncombine=avg:2,min:3:text,max:3:text\nnull=NA,-1",
+    "edition=2\nformat=csv\nkey=k:desc,n:numeric\ncombine=max:d:text,avg:n\npartitioner=spark",
+    "edition=2\nformat=jsonl\nkey=k\ncombine=top:2\norder_by=d:desc,n:numeric",
+    "edition=2\nformat=jsonl\nkey=k:numeric\ncombine=avg:n,min:d:text",
 };
 
 struct run {
@@ -88,7 +92,8 @@ static bool shuffle(struct run run, struct sfs_slice map, size_t step)
     struct sfs_error err;
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, budget);
-    struct sfs_sorter_options options = {run.recipe, SFS_SORT_BY_PARTITION, &claim, scratch_fd};
+    struct sfs_sorter_options options = {run.recipe, SFS_SORT_BY_PARTITION, &claim, scratch_fd,
+                                         .finishes = true};
     if (sfs_recipe_computes(run.recipe))
         options.mode = run.recipe->combiner_count ? SFS_SORT_COMBINING : SFS_SORT_BY_KEY;
     run.sorter = sfs_sorter_new(&options, &err);

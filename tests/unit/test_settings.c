@@ -62,8 +62,12 @@ static bool suits_first_edition(const char *text)
 
 TEST(a_first_edition_node_is_given_only_what_it_reads_alike)
 {
-    const char *alike[] = {"", "format=csv\nkey=a.b\ncombine=count,sum:x:y\n", "format=pairs\n",
-                           "format=jsonl\nkey=id\n", "order_by=2:numeric:desc\n"};
+    const char *alike[] = {"",
+                           "format=csv\nkey=a.b\ncombine=count,sum:x:y\n",
+                           "format=pairs\n",
+                           "format=jsonl\nkey=id\n",
+                           "format=csv\nkey=dc:title\ncombine=min:text\n",
+                           "order_by=2:numeric:desc\n"};
     const char *unlike[] = {"skip=1\n",
                             "comment=#\n",
                             "null=NA\n",
@@ -72,12 +76,27 @@ TEST(a_first_edition_node_is_given_only_what_it_reads_alike)
                             "format=jsonl\npartitioner=spark\n",
                             "format=csv\nkey=\"a,b\"\n",
                             "format=csv\norder_by=a:b\n",
-                            "format=csv\nkey=Count\ncombine=count\n"};
+                            "format=csv\nkey=Count\ncombine=count\n",
+                            "key=1,2:desc\n",
+                            "combine=count,avg:2\n",
+                            "combine=min:2:text\n",
+                            "combine=top:3\n",
+                            "combine=first\norder_by=2\n"};
     for (size_t i = 0; i < SFS_COUNT(alike); i++)
         assert_true(suits_first_edition(alike[i]));
     for (size_t i = 0; i < SFS_COUNT(unlike); i++)
         assert_false(suits_first_edition(unlike[i]));
     SUCCEEDS(compare("partitions=4", "edition=2\npartitions=4"));
+}
+
+TEST(the_first_edition_takes_options_for_part_of_a_name)
+{
+    const char *text = "format=csv\nkey=a:desc\ncombine=min:b:text\n";
+    SFS_AUTO_RECIPE struct sfs_recipe *recipe = MADE(sfs_recipe_new(sfs_slice_of(text), &problem));
+    assert_bytes(recipe->columns[0].name, BYTES("a:desc"));
+    assert_bytes(recipe->columns[1].name, BYTES("b:text"));
+    SFS_AUTO_BUFFER struct sfs_buffer printed = {0};
+    assert_true(sfs_settings_print_first_edition(&recipe->settings, &printed));
 }
 
 TEST(a_bad_line_changes_nothing)
@@ -169,6 +188,7 @@ int main(void)
         cmocka_unit_test(spark_names_are_other_spellings),
         cmocka_unit_test(comments_blank_lines_and_crlf_are_ignored),
         cmocka_unit_test(a_first_edition_node_is_given_only_what_it_reads_alike),
+        cmocka_unit_test(the_first_edition_takes_options_for_part_of_a_name),
         cmocka_unit_test(a_bad_line_changes_nothing),
         cmocka_unit_test(printed_settings_can_be_applied_again),
         cmocka_unit_test(a_bound_keeps_its_last_carriage_return),

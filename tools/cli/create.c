@@ -3,19 +3,42 @@
 #include "client.h"
 #include "sampling.h"
 
+#include "model/field_list.h"
+
 #include <stdio.h>
 #include <sys/stat.h>
 
+/* The key's options that decide its partition, with a bit for each field. */
+struct key_options {
+    uint32_t numeric, descending;
+};
+
+static struct key_options options_of(struct sfs_slice key, const struct sfs_settings *settings)
+{
+    struct key_options options = {0};
+    struct sfs_slice spelled;
+    for (size_t i = 0; i < SFS_MAX_FIELDS && sfs_list_next(&key, &spelled); i++) {
+        struct sfs_order_item item = sfs_order_item_parse(spelled);
+        options.numeric |= (uint32_t)item.numeric << i;
+        options.descending |= (uint32_t)(item.descending && settings->bound_count > 0) << i;
+    }
+    return options;
+}
+
 /* What decides a key's partition, apart from where the key stands in a record. */
-static int copy_partitioning(const char *job, struct sfs_settings *settings, struct sfs_error *err)
+static int copy_partitioning(const char *job, struct sfs_settings *settings,
+                             struct key_options *options, struct sfs_error *err)
 {
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     SFS_TRY(sfs_read_in(job, "config", &text, err));
     bool is_range = memmem(text.bytes, text.length, "\npartitioner=range\n", 19) != NULL;
     bool is_spark = memmem(text.bytes, text.length, "\npartitioner=spark\n", 19) != NULL;
+    struct sfs_slice key_fields = {0};
     for (struct sfs_slice rest = sfs_buffer_slice(&text), value, key = {0};
          sfs_split(&rest, '\n', &value);) {
         (void)sfs_split(&value, '=', &key);
+        if (sfs_slice_is(key, "key"))
+            key_fields = value;
         /* Bounds are compared as `order` says, so it is part of a range partitioning. */
         if (sfs_slice_is(key, "partitions") || sfs_slice_is(key, "partitioner") ||
             sfs_slice_is(key, "bound") || sfs_slice_is(key, "null_as_text") ||
@@ -23,6 +46,7 @@ static int copy_partitioning(const char *job, struct sfs_settings *settings, str
             (is_range && sfs_slice_is(key, "order") && !sfs_slice_is(value, "none")))
             SFS_TRY(sfs_settings_set(settings, key, value, err));
     }
+    *options = options_of(key_fields, settings);
     return 0;
 }
 
@@ -84,7 +108,8 @@ int sfs_settings_from_flags(const struct sfs_arguments *arguments, struct sfs_se
 {
     const char *like = sfs_flag_value(arguments, "like");
     struct sfs_error err;
-    if (like && copy_partitioning(like, settings, &err) < 0)
+    struct key_options theirs = {0};
+    if (like && copy_partitioning(like, settings, &theirs, &err) < 0)
         return sfs_complain(like, &err);
     struct sfs_settings copied = *settings;
     if (apply_flags(arguments, settings, &err) < 0)
@@ -98,6 +123,12 @@ int sfs_settings_from_flags(const struct sfs_arguments *arguments, struct sfs_se
          comparison(&copied) != comparison(settings) ||
          copied.null_as_text != settings->null_as_text))
         return sfs_misuse(arguments, "the flags would partition keys otherwise than %s does", like);
+    struct key_options ours = options_of(sfs_slice_of(settings->key), settings);
+    if (like && !both_by_field &&
+        (ours.numeric != theirs.numeric || ours.descending != theirs.descending))
+        return sfs_misuse(
+            arguments,
+            "--key needs :numeric and :desc where the key of %s has them, and nowhere else", like);
     return SFS_EXIT_DONE;
 }
 

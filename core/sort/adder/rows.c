@@ -5,7 +5,7 @@
 
 static bool is_combiner(const struct sfs_recipe *recipe, size_t aggregate, const char *name)
 {
-    return recipe->combiners[aggregate] == sfs_combiner_find(sfs_slice_of(name));
+    return strcmp(recipe->combiners[aggregate]->name, name) == 0;
 }
 
 bool sfs_rows_suit(const struct sfs_recipe *recipe)

@@ -2,9 +2,11 @@
 
 import json
 import struct
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
+from functools import cmp_to_key
 from typing import NamedTuple
 
 import xxhash
@@ -58,16 +60,45 @@ def comparable(value, numeric):
     return Decimal("-Infinity") if number(value) is None else number(value)
 
 
+def shortest(value):
+    """The spelling that equal numbers share."""
+    with localcontext(prec=120):
+        return b"" if value is None else f"{(value + 0).normalize():f}".encode()
+
+
+backwards = cmp_to_key(lambda a, b: (a < b) - (a > b))
+
+
+def rank(value, numeric, descending):
+    return backwards(comparable(value, numeric)) if descending else comparable(value, numeric)
+
+
 def aggregate(name, values):
     if name == "count":
         return b"%d" % len(values)
     present = [value for value in values if number(value) is not None]
     if not present:
         return b""
-    if name != "sum":
+    if name in ("min", "max"):
         return {"min": min, "max": max}[name](present, key=number)
     with localcontext(prec=120):
-        return f"{sum(map(number, present)):f}".encode()
+        total = sum(map(number, present))
+    with localcontext(prec=18):
+        return f"{total:f}".encode() if name == "sum" else shortest(total / len(present))
+
+
+def is_null_text(record, field, format):
+    return (record.sources if format == "jsonl" else record.values)[field] == b"null"
+
+
+def extreme_text(name, records, field, format):
+    present = [r for r in records if r.values[field] and not is_null_text(r, field, format)]
+    choose = {"min": min, "max": max}[name]
+    return choose(present, key=lambda r: r.values[field]).sources[field] if present else b""
+
+
+def options(numeric, descending):
+    return ":numeric" * numeric + ":desc" * descending
 
 
 def random_number(rng):
@@ -150,7 +181,7 @@ class Layout:
 
 
 class Shuffle:
-    """Random settings and maps. `mode` is plain, ordered, aggregated or first."""
+    """Random settings and maps. `mode` is plain, ordered, aggregated, first or top."""
 
     def __init__(self, rng, format, mode, records, padding=0):
         self.rng, self.mode = rng, mode
@@ -171,17 +202,30 @@ class Shuffle:
             not is_pairs and not many_keys
         )
         self.order = "none" if self.mode == "plain" else rng.choice(orders)
-        self.numeric, self.descending = "numeric" in self.order, "desc" in self.order
-        keys = [[RANK], [RANK, PART]] if self.numeric else [[WORD], [WORD, RANK], [PART, WORD]]
+        numeric = "numeric" in self.order
+        keys = [[RANK], [RANK, PART]] if numeric else [[WORD], [WORD, RANK], [PART, WORD]]
+        self.has_key_options = not is_pairs and rng.random() < 0.4
+        if self.has_key_options:
+            self.order = "none" if self.mode == "plain" else "key"
+            keys = [[WORD, RANK], [RANK, WORD]] + [[RANK], [PART, RANK]] * (not many_keys)
         self.key = [WORD] if is_pairs else rng.choice(keys)
+        self.key_order = [
+            (field != WORD and rng.random() < 0.8, rng.random() < 0.5)
+            if self.has_key_options
+            else (numeric, "desc" in self.order)
+            for field in self.key
+        ]
         self.partitioner = rng.choice(["hash", "spark", "range"] + ["field"] * (not is_pairs))
         self.aggregates, self.order_by = [], []
+        self.most = rng.choice([1, 1, 2, 5]) if self.mode == "top" else 1
         if self.mode == "aggregated":
-            count = 1 if is_pairs else rng.randint(1, 4)
-            self.aggregates = rng.sample(["count", "sum", "min", "max"], count)
-        if self.mode == "ordered":
+            names = ["count", "sum", "avg", "min", "max"] + ["min:text", "max:text"] * (
+                not is_pairs
+            )
+            self.aggregates = rng.sample(names, 1 if is_pairs else rng.randint(1, 5))
+        if self.mode in ("ordered", "top"):
             for field in rng.sample([AMOUNT] if is_pairs else [AMOUNT, RANK], 2 - is_pairs):
-                if rng.random() < 0.5:
+                if rng.random() < 0.6:
                     self.order_by.append((field, rng.random() < 0.7, rng.random() < 0.5))
 
     def random_record(self, words, suffixes, padding):
@@ -192,25 +236,46 @@ class Shuffle:
         fields = [word + "." * padding, random_number(rng), random_number(rng), part]
         return self.layout.record(rng, [*fields, rng.choice(words)])
 
+    def is_unified(self, place):
+        return self.has_key_options and self.key_order[place][0]
+
     def key_of(self, record):
-        return tuple(record.values[field] for field in self.key)
+        values = [record.values[field] for field in self.key]
+        return tuple(shortest(number(v)) if self.is_unified(i) else v for i, v in enumerate(values))
 
     def rank_of(self, key):
-        return [comparable(value, self.numeric) for value in key]
+        return [rank(value, *order) for value, order in zip(key, self.key_order, strict=True)]
 
     def choose_bounds(self):
         chosen = self.rng.choices(self.maps["m2"], k=self.partitions - 1)
-        return sorted(map(self.key_of, chosen), key=self.rank_of, reverse=self.descending)
+        return sorted(map(self.key_of, chosen), key=self.rank_of)
+
+    def combine_items(self):
+        """Each aggregate's function, field and option."""
+        for item in self.aggregates:
+            function, colon, option = item.partition(":")
+            yield function, self.layout.field_name(NOTE if option else AMOUNT), colon + option
+
+    def combine(self):
+        if self.mode == "first" or (self.mode == "top" and self.most == 1 and self.order_by):
+            return "first"
+        if self.mode == "top":
+            return f"top:{self.most}"
+        items = [f if f == "count" else f"{f}:{name}{o}" for f, name, o in self.combine_items()]
+        return ",".join(items) or "none"
 
     def settings(self):
         name = self.layout.field_name
-        combine = [a if a == "count" else f"{a}:{name(AMOUNT)}" for a in self.aggregates]
+        key = [
+            name(field) + options(*order) * self.has_key_options
+            for field, order in zip(self.key, self.key_order, strict=True)
+        ]
         settings = self.layout.settings() | {
             "partitions": self.partitions,
             "maps": len(self.maps),
-            "key": ",".join(map(name, self.key)),
+            "key": ",".join(key),
             "partitioner": self.partitioner.replace("field", f"field:{name(PART)}"),
-            "combine": "first" if self.mode == "first" else ",".join(combine) or "none",
+            "combine": self.combine(),
             "order": self.order,
             "bound": [
                 "\t".join("".join(f"\\x{byte:02x}" for byte in value) for value in bound)
@@ -219,8 +284,7 @@ class Shuffle:
         }
         if self.order_by:
             settings["order_by"] = ",".join(
-                name(field) + ":numeric" * numeric + ":desc" * descending
-                for field, numeric, descending in self.order_by
+                name(field) + options(*order) for field, *order in self.order_by
             )
         return settings
 
@@ -229,42 +293,55 @@ class Shuffle:
         if self.partitioner == "field":
             return int(record.values[PART])
         if self.partitioner == "range":
-            rank = self.rank_of(key)
-            return sum(rank < bound if self.descending else rank > bound for bound in bounds)
+            return bisect_left(bounds, self.rank_of(key))
         if self.partitioner == "hash":
             return hash_partition(key, self.partitions)
         null = b"null" if self.layout.format == "jsonl" else None
-        present = [record.values[field] for field in self.key if record.sources[field] != null]
+        present = [
+            value
+            for i, (field, value) in enumerate(zip(self.key, key, strict=True))
+            if (value if self.is_unified(i) else record.sources[field] != null)
+        ]
         return spark_partition(present, self.partitions)
 
+    def rank_within_key(self, record):
+        def value(field):
+            is_none = self.mode == "top" and is_null_text(record, field, self.layout.format)
+            return b"" if is_none else record.values[field]
+
+        return [rank(value(field), *order) for field, *order in self.order_by]
+
     def ordered(self, records):
-        for field, numeric, descending in reversed(self.order_by):
-            records = sorted(
-                records, key=lambda r: comparable(r.values[field], numeric), reverse=descending
-            )
-        return sorted(records, key=lambda r: self.rank_of(self.key_of(r)), reverse=self.descending)
+        return sorted(
+            records, key=lambda r: (self.rank_of(self.key_of(r)), self.rank_within_key(r))
+        )
 
     def titles(self):
-        amount = self.layout.field_name(AMOUNT)
-        totals = [name if name == "count" else f"{name}_{amount}" for name in self.aggregates]
+        totals = [f if f == "count" else f"{f}_{name}" for f, name, _ in self.combine_items()]
         return [NAMES[field] for field in self.key] + totals if totals else NAMES
 
     def combined(self, group):
-        if self.mode == "first":
-            return group[0].raw
+        if self.mode != "aggregated":
+            return b"".join(record.raw for record in self.ordered(group)[: self.most])
         amounts = [record.values[AMOUNT] for record in group]
         label = [group[0].sources[field] for field in self.key]
-        totals = [aggregate(name, amounts) for name in self.aggregates]
+        totals = [
+            extreme_text(function, group, NOTE, self.layout.format)
+            if option
+            else aggregate(function, amounts)
+            for function, _, option in self.combine_items()
+        ]
         return self.layout.join(self.titles(), label + totals)
 
     def reduced(self, records):
         if self.mode in ("plain", "ordered"):
             return [r.raw for r in (records if self.mode == "plain" else self.ordered(records))]
         groups = defaultdict(list)
-        # Keys that are equal as numbers but spelled differently stay apart, in byte order.
-        for record in self.ordered(sorted(records, key=self.key_of)):
+        for record in records:
             groups[self.key_of(record)].append(record)
-        return [self.combined(group) for group in groups.values()]
+        # Under order=numeric, equal numbers that are spelled differently stay apart, in byte order.
+        keys = sorted(groups, key=lambda key: (self.rank_of(key), key))
+        return [self.combined(groups[key]) for key in keys]
 
     def expected(self):
         """The bytes of each partition that holds records."""

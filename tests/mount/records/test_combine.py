@@ -1,4 +1,4 @@
-"""count, sum, min, max and first."""
+"""count, sum, avg, min, max, first and top."""
 
 import pytest
 from kit.harness import partitions, status
@@ -101,12 +101,90 @@ def test_first_keeps_the_earliest_whole_record_in_the_order_of_maps(node, on_map
     assert result == b"a\tz\nb\t2\r\n"
 
 
-def test_order_by_with_combine_is_refused_and_not_ignored(node):
-    assert "order_by" in refusal(node, "--combine", "first", "--order-by", "2:desc")
+MEANS = {
+    "1 2": "1.5",
+    "2.00 4.00": "3",
+    "100": "100",
+    "0 0 1": "0.333333333333333333",
+    "0 0 -2": "-0.666666666666666667",
+    "1 -1": "0",
+    "7 null": "7",
+    "null null": "",
+    "0.001 0 0 0": "0.00025",
+    "1.000000000000000005": "1",
+    "1.000000000000000015": "1.00000000000000002",
+    "1.0000000000000000050001": "1.00000000000000001",
+    "9" * 19: "1" + "0" * 19,
+    "1e308 2e308": "1.5e308",
+    "1e-300 0": "5e-301",
+    "1e30 1 -1e30": "0.333333333333333333",
+}
 
 
 @either_side
-@pytest.mark.parametrize("combine", ["sum:2", "max:2"])
+def test_means_are_rounded_once_to_18_digits(node, on_map_side):
+    lines = [f"{terms}\t{term}\n".encode() for terms in MEANS for term in terms.split()]
+    maps = b"".join(lines[::2]), b"".join(lines[1::2])
+    result = reduced(node, *maps, combine="avg:2", map_side_combine=on_map_side).decode()
+    assert dict(line.split("\t") for line in result.splitlines()) == MEANS
+
+
+def test_blocks_hold_a_mean_as_its_sum_and_count(node):
+    maps = b'{"k":1,"n":1.50}\n{"k":1,"n":2}\n{"k":2}\n', b'{"k":1,"n":4}\n'
+    job = filled(node, *maps, format="jsonl", key="k", combine="avg:n")
+    assert (job / "blocks/0/0").read_bytes() == b'{"k":1,"avg_n":"3.50_2"}\n{"k":2,"avg_n":null}\n'
+    assert partitions(job) == [b'{"k":1,"avg_n":2.5}\n{"k":2,"avg_n":null}\n']
+
+
+@either_side
+def test_text_extremes_compare_values_skip_nulls_and_keep_the_spelling(node, on_map_side):
+    settings = {"key": "k", "combine": "min:d:text,max:d:text", "map_side_combine": on_map_side}
+    maps = b'k,d\na,"9,x"\na,NA\nb,\n', b"k,d\na,10\na,null\na,\n"
+    result = reduced(node, *maps, format="csv", null="NA", **settings)
+    assert result == b'k,min_d,max_d\na,10,"9,x"\nb,,\n'
+    maps = b'{"k":1,"d":"\\u0062"}\n{"k":1}\n', b'{"k":1,"d":"null"}\n{"k":1,"d":"c"}\n'
+    result = reduced(node, *maps, format="jsonl", **settings)
+    assert result == b'{"k":1,"min_d":"\\u0062","max_d":"null"}\n'
+    maps = b"k\td\tz\na\tx\r\t\n", b"k\td\tz\na\tx\t\n"
+    assert reduced(node, *maps, header=True, **settings).endswith(b"\na\tx\tx\r\r\n")
+
+
+@either_side
+def test_first_in_an_order_keeps_the_newest_and_of_equals_the_earliest(node, on_map_side):
+    maps = (
+        b'{"k":1,"ts":"2024-01"}\n{"k":1}\n{"k":2,"ts":null}\n{"k":1,"ts":"2024-03","n":1}\n',
+        b'{"k":1,"ts":"2024-03","n":2}\n{"k":1,"ts":"2024-02"}\n',
+    )
+    settings = {"key": "k", "order_by": "ts:desc", "map_side_combine": on_map_side}
+    result = reduced(node, *maps, format="jsonl", combine="first", **settings)
+    assert result == b'{"k":1,"ts":"2024-03","n":1}\n{"k":2,"ts":null}\n'
+
+
+def test_maps_store_only_their_own_top_records(node):
+    maps = b"a\t9\na\t10\nb\t1\na\t2\n", b"a\t9.5\n"
+    job = filled(node, *maps, combine="top:2", order_by="2:numeric:desc")
+    assert (job / "blocks/0/0").read_bytes() == b"a\t10\na\t9\nb\t1\n"
+    assert status(job)["partitions"][0]["records"] == 4
+    assert partitions(job) == [b"a\t10\na\t9.5\nb\t1\n"]
+
+
+def test_one_key_may_keep_more_records_than_fit_in_memory(make_node):
+    lines = [b"hot\t%06d%s\n" % (i * 7919 % 40_000, b"." * 100) for i in range(40_000)]
+    job = filled(make_node("--memory", "1M"), b"".join(lines), combine="top:30000", order_by=2)
+    assert partitions(job) == [b"".join(sorted(lines)[:30_000])]
+    assert status(job)["spills"] > 3
+
+
+def test_combinations_that_mean_nothing_are_refused_and_not_ignored(node):
+    assert "order_by" in refusal(node, "--combine", "count", "--order-by", "2:desc")
+    for combine in ("top", "top:0", "top:x", "top:2,count", "count,top:2", "avg"):
+        assert "top:N" in refusal(node, "--combine", combine)
+    assert "single fields" in refusal(node, "--combine", "max:0:text")
+    assert "single fields" in refusal(node, "--key", "0", "--combine", "max:2:text")
+
+
+@either_side
+@pytest.mark.parametrize("combine", ["sum:2", "avg:2", "max:2"])
 def test_a_non_number_fails_the_map_and_not_the_reader(node, combine, on_map_side):
     for value in [
         "n/a",
