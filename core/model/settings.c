@@ -21,7 +21,8 @@ struct key {
 
 static const char *const formats[] = {"tsv", "csv", "jsonl", "pairs", "framed", NULL};
 static const char *const commits[] = {"close", "rename", NULL};
-static const char *const orders[] = {"none", "key", "numeric", "key-desc", "numeric-desc", NULL};
+static const char *const orders[] = {"none",         "key",    "numeric", "key-desc",
+                                     "numeric-desc", "random", NULL};
 
 #define KEY(field, spark, kind, text, default_value)                                               \
     .help = {#field, spark, text, default_value}, .type = (kind),                                  \
@@ -43,15 +44,18 @@ static const struct key keys[] = {
     {KEY(key, NULL, FIELDS,
          "F[:numeric][:desc], joined by commas; F is a field's number or name, and 0 the record",
          "1")},
-    {KEY(partitioner, NULL, FIELDS, "hash, spark, range, field:F or a plug-in's name", "hash")},
+    {KEY(partitioner, NULL, FIELDS, "hash, spark, range, random, field:F or a plug-in's name",
+         "hash")},
     {KEY(combine, NULL, FIELDS,
          "none, first, top:N, a plug-in, or a list of count, sum:F, avg:F, min:F[:text], "
          "max:F[:text]",
          "none")},
     {KEY(map_side_combine, NULL, FLAG, "true or false", "true")},
-    {KEY(order, NULL, CHOICE, "none, key, numeric, key-desc or numeric-desc", NULL),
+    {KEY(order, NULL, CHOICE, "none, key, numeric, key-desc, numeric-desc or random", NULL),
      .choices = orders},
     {KEY(order_by, NULL, FIELDS, "F[:numeric][:desc], joined by commas", NULL)},
+    {KEY(seed, NULL, COUNT, "a whole number, for partitioner=random and order=random", NULL), 0,
+     UINT64_MAX},
     {KEY(writer, "spark.shuffle.manager", NAME, "sort, hash or a plug-in's name", "sort")},
     {KEY(bypass_threshold, "spark.shuffle.sort.bypassMergeThreshold", COUNT, "0 to 2147483647",
          "200"),
@@ -125,6 +129,9 @@ static void derive_defaults(struct sfs_settings *s)
         s->output_header = s->header;
     if (!is_given(s, offsetof(struct sfs_settings, order)))
         s->order = implies_order(s) ? SFS_ORDER_KEY : SFS_ORDER_NONE;
+    /* Where nothing reads the key, a record need not have a first field. */
+    if (!is_given(s, offsetof(struct sfs_settings, key)))
+        s->key[0] = sfs_settings_partition_randomly(s) && !sfs_settings_orders_keys(s) ? '0' : '1';
 }
 
 bool sfs_is_plugin_name(struct sfs_slice name)
@@ -320,7 +327,8 @@ static void clear_bounds(struct sfs_settings *settings)
 /* Keys that the first release lacks are left out while they have no effect. */
 static bool is_as_if_unset(struct sfs_slice name, struct sfs_slice value)
 {
-    return (sfs_slice_is(name, "skip") && sfs_slice_is(value, "0")) ||
+    return ((sfs_slice_is(name, "skip") || sfs_slice_is(name, "seed")) &&
+            sfs_slice_is(value, "0")) ||
            (sfs_slice_is(name, "replicas") && sfs_slice_is(value, "1")) ||
            (sfs_slice_is(name, "in_order") && is_word(value, "false"));
 }
@@ -504,7 +512,7 @@ bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struc
     print_keys(settings, true, out);
     if (settings->skip || settings->comment[0] || settings->null[0] || settings->in_order ||
         settings->replicas > 1 || orders_by_name_with_colon(settings) ||
-        combines_in_a_later_way(settings))
+        combines_in_a_later_way(settings) || settings->seed || sfs_settings_random(settings))
         return false;
     if (settings->edition == SFS_FIRST_EDITION)
         return true;

@@ -21,7 +21,8 @@ enum sfs_order {
     SFS_ORDER_KEY,
     SFS_ORDER_NUMERIC,
     SFS_ORDER_KEY_DESC,
-    SFS_ORDER_NUMERIC_DESC
+    SFS_ORDER_NUMERIC_DESC,
+    SFS_ORDER_RANDOM
 };
 
 /* A shuffle keeps the meaning that its settings had when it was made. The second edition has JSON
@@ -33,7 +34,7 @@ enum sfs_edition { SFS_FIRST_EDITION = 1, SFS_SECOND_EDITION = 2 };
 struct sfs_settings {
     uint64_t given; /* a bit for each key that was set, so that defaults can follow others */
     uint64_t edition;
-    uint64_t partitions, maps /* 0: unset */, format, commit, order, replicas;
+    uint64_t partitions, maps /* 0: unset */, format, commit, order, seed, replicas;
     uint64_t delimiter, escape /* 0: none */;
     uint64_t skip, bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
     bool delimiter_given; /* else each map may have its own */
@@ -98,6 +99,21 @@ bool sfs_is_plugin_name(struct sfs_slice name);
 static inline bool sfs_settings_combine(const struct sfs_settings *settings)
 {
     return strcmp(settings->combine, "none") != 0;
+}
+
+static inline bool sfs_settings_partition_randomly(const struct sfs_settings *settings)
+{
+    return strcmp(settings->partitioner, "random") == 0;
+}
+
+static inline bool sfs_settings_random(const struct sfs_settings *settings)
+{
+    return sfs_settings_partition_randomly(settings) || settings->order == SFS_ORDER_RANDOM;
+}
+
+static inline bool sfs_settings_orders_keys(const struct sfs_settings *settings)
+{
+    return settings->order != SFS_ORDER_NONE && settings->order != SFS_ORDER_RANDOM;
 }
 
 static inline bool sfs_settings_delimited(const struct sfs_settings *settings)

@@ -327,8 +327,9 @@ static int try_start(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
         SFS_TRY(sfs_register_settings_fixed(shuffle, summary.settings_version, verdict, wait, err));
     if (sfs_shuffle_is_gone(shuffle))
         return SFS_FAIL(err, ENOENT, "the shuffle has been removed");
-    struct sfs_writer_options options = {recipe, runtime->store, runtime->workers,
-                                         sfs_shuffle_id(shuffle), attempt->entry.id};
+    struct sfs_writer_options options = {
+        recipe,      runtime->store, runtime->workers, sfs_shuffle_id(shuffle), attempt->entry.id,
+        attempt->map};
     if (!(attempt->writer = sfs_writer_new(&options, err)))
         return -1;
     sfs_usage_begin(sfs_shuffle_usage(shuffle));

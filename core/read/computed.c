@@ -3,6 +3,7 @@
 #include "base/latch.h"
 #include "base/scratch.h"
 #include "codec/encoder.h"
+#include "record/lots.h"
 #include "record/parser.h"
 #include "sort/sorter.h"
 
@@ -25,6 +26,13 @@ struct sfs_turn {
     struct sfs_turn *prev, *next;
 };
 
+/* For order=random: how far the sorter has come through the partition's blocks. */
+struct place {
+    uint64_t offset;
+    size_t next_segment;
+    struct sfs_lots lots; /* of the block before that one */
+};
+
 struct work {
     const struct sfs_computation *computation;
     const struct sfs_wait *wait;
@@ -37,6 +45,7 @@ struct work {
     struct sfs_encoder *encoder;
     struct sfs_error spill_failure;
     struct sfs_turn turn;
+    struct place place;
 };
 
 static void answer_budget(struct work *work)
@@ -64,9 +73,26 @@ static int check_work(const struct work *work, struct sfs_error *err)
     return sfs_wait_cancelled(work->wait) ? SFS_FAIL(err, EINTR, "interrupted") : 0;
 }
 
+static void draw_lots(struct place *place, const struct sfs_plan *plan, uint64_t seed,
+                      struct sfs_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; place->offset += batch->records[i++].length) {
+        while (place->next_segment < plan->count &&
+               plan->segments[place->next_segment].start <= place->offset) {
+            const struct sfs_segment *block = &plan->segments[place->next_segment++];
+            place->lots =
+                sfs_lots_of_block(seed, plan->roster->maps[block->map].name, block->partition);
+        }
+        batch->lots[i] = sfs_lots_draw(&place->lots);
+    }
+}
+
 static int sort_batch(void *context, struct sfs_batch *batch, struct sfs_error *err)
 {
     struct work *work = context;
+    const struct sfs_settings *settings = &work->computation->recipe->settings;
+    if (settings->order == SFS_ORDER_RANDOM)
+        draw_lots(&work->place, sfs_reader_plan(work->computation->blocks), settings->seed, batch);
     return sfs_sorter_add(work->sorter, batch, err);
 }
 

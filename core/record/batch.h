@@ -19,6 +19,7 @@ struct sfs_batch {
     uint32_t partitions[SFS_BATCH_SIZE];
     uint64_t hashes[SFS_BATCH_SIZE]; /* of the key, if `hashed` */
     struct sfs_slice keys[SFS_BATCH_SIZE];
+    uint64_t lots[SFS_BATCH_SIZE]; /* drawn by whoever partitions or orders at random */
     bool hashed;
     const char *scanned_end;
 

@@ -153,9 +153,24 @@ static int encode_record(const struct sfs_recipe *recipe, enum sfs_key_use use,
     return use == SFS_KEY_RANKED ? encode_rank(recipe, batch, record, out->length - start, err) : 0;
 }
 
+static int use_lots_as_keys(struct sfs_batch *batch, struct sfs_error *err)
+{
+    batch->encoded_keys.length = 0;
+    char *out = sfs_buffer_room(&batch->encoded_keys, batch->count * sizeof *batch->lots);
+    if (!out)
+        return SFS_FAIL_MEMORY(err);
+    for (size_t i = 0; i < batch->count; i++, out += sizeof *batch->lots) {
+        sfs_store_be64(out, batch->lots[i]);
+        batch->keys[i] = (struct sfs_slice){out, sizeof *batch->lots};
+    }
+    return 0;
+}
+
 int sfs_keys_build(const struct sfs_recipe *recipe, enum sfs_key_use use, struct sfs_batch *batch,
                    struct sfs_error *err)
 {
+    if (use == SFS_KEY_ORDER && recipe->settings.order == SFS_ORDER_RANDOM)
+        return use_lots_as_keys(batch, err);
     bool pads = use != SFS_KEY_RANGE && sfs_recipe_has_json_null(recipe) &&
                 any_needs_padding(recipe, batch);
     if (sfs_key_is_plain(recipe, use) && !pads) {

@@ -5,7 +5,7 @@
 
 enum sfs_key_use {
     SFS_KEY_RANGE,  /* the key fields */
-    SFS_KEY_ORDER,  /* those and order_by's */
+    SFS_KEY_ORDER,  /* those and order_by's; for order=random, the record's lot */
     SFS_KEY_GROUP,  /* the key fields, where order=numeric keeps 1 and 1.0 apart */
     SFS_KEY_RANKED, /* that, then order_by's fields, then the first part's length */
 };

@@ -155,7 +155,8 @@ static void set_limits(struct sfs_parser *parser)
     const struct sfs_parser_options *options = &parser->options;
     parser->scanner->max_record = options->recipe->settings.max_record;
     /* Sorting and merging hold several copies of a key, which they cannot spill. */
-    if (options->claim && sfs_recipe_computes(options->recipe))
+    if (options->claim && sfs_recipe_computes(options->recipe) &&
+        options->recipe->settings.order != SFS_ORDER_RANDOM)
         parser->scanner->max_key =
             MAX(sfs_budget_limit(options->claim->budget) / KEYS_PER_BUDGET, LEAST_MAX_KEY);
 }

@@ -246,6 +246,14 @@ static int assign_by_field(const struct sfs_recipe *recipe, struct sfs_batch *ba
     return 0;
 }
 
+static int assign_by_lot(const struct sfs_recipe *recipe, struct sfs_batch *batch,
+                         struct sfs_error *err)
+{
+    (void)err;
+    take_remainders(batch->lots, batch->count, recipe->settings.partitions, batch->partitions);
+    return 0;
+}
+
 static int assign_by_plugin(const struct sfs_recipe *recipe, struct sfs_batch *batch,
                             struct sfs_error *err)
 {
@@ -275,6 +283,7 @@ const struct sfs_partitioner *sfs_partitioner_find(struct sfs_slice name)
         {.name = "hash", .assign = assign_by_hash, .assign_keys = assign_keys_by_hash},
         {.name = "spark", .assign = assign_as_spark},
         {.name = "range", .prepare = prepare_range, .assign = assign_by_range},
+        {.name = "random", .takes_lots = true, .assign = assign_by_lot},
         {.name = "field", .takes_field = true, .assign = assign_by_field},
     };
     for (size_t i = 0; i < SFS_COUNT(built_in); i++)

@@ -6,6 +6,7 @@
 struct sfs_partitioner {
     const char *name;
     bool takes_field;
+    bool takes_lots; /* the caller of `assign` draws batch->lots */
     /* Checks and completes the recipe. May be NULL. */
     int (*prepare)(struct sfs_recipe *recipe, struct sfs_error *err);
     /* Fills batch->partitions. */

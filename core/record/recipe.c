@@ -238,10 +238,11 @@ static int compile_partitioner(struct sfs_recipe *recipe, const struct sfs_setti
                                      SFS_PLUGIN_PARTITIONER, settings->partitioner)))
         recipe->partitioner = &sfs_partitioner_of_plugin;
     if (!recipe->partitioner || recipe->partitioner->takes_field != (field.bytes != NULL))
-        return SFS_FAIL(err, EINVAL,
-                        "partitioner=%s: expected hash, spark, range, field:F or a partitioner "
-                        "loaded with --plugin",
-                        settings->partitioner);
+        return SFS_FAIL(
+            err, EINVAL,
+            "partitioner=%s: expected hash, spark, range, random, field:F or a partitioner "
+            "loaded with --plugin",
+            settings->partitioner);
     size_t count = 0;
     return !field.bytes || add_column(recipe, "partitioner", &count, field, err) ? 0 : -1;
 }
@@ -335,8 +336,13 @@ static const char *other_conflict(const struct sfs_recipe *recipe)
         return "this combine makes one record of all that a key has, so order_by has nothing to "
                "order; "
                "it goes with combine=first and top:N";
-    if (recipe->order_count > 0 && s->order == SFS_ORDER_NONE)
-        return "order_by orders within a key, so order cannot be none";
+    if (recipe->order_count > 0 && !sfs_settings_orders_keys(s))
+        return "order_by orders within a key, so order cannot be none or random";
+    if (sfs_settings_random(s) && sfs_recipe_combines(recipe))
+        return "combine needs the records of a key together, so partitioner and order cannot be "
+               "random; shuffle its result in a second job";
+    if (s->seed && !sfs_settings_random(s))
+        return "seed needs partitioner=random or order=random";
     if (s->bound_count > 0 && strcmp(s->partitioner, "range") != 0)
         return "bound needs partitioner=range";
     return NULL;

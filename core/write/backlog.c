@@ -18,10 +18,11 @@ _Static_assert(SFS_FRAME_SIZE - sizeof(struct part_header) <= UINT16_MAX, "any p
 
 #define STORED_SIZE (sizeof(struct frame_header) + SFS_MAX_STORED_FRAME)
 
-void sfs_backlog_init(struct sfs_backlog *backlog, struct sfs_claim *claim,
-                      const struct shufflefs_codec *codec, int scratch_fd)
+void sfs_backlog_init(struct sfs_backlog *backlog, struct sfs_claim *claim, bool compress,
+                      int scratch_fd)
 {
-    *backlog = (struct sfs_backlog){claim, codec, SFS_SCRATCH(scratch_fd)};
+    *backlog = (struct sfs_backlog){claim, compress ? &sfs_codec_lz4 : &sfs_codec_none,
+                                    SFS_SCRATCH(scratch_fd)};
 }
 
 static void free_buffer(struct sfs_backlog *backlog)
@@ -79,14 +80,32 @@ static int add_record(struct sfs_backlog *backlog, uint32_t partition, struct sf
     return 0;
 }
 
+static int take_buffer(struct sfs_backlog *backlog, struct sfs_error *err)
+{
+    if (!backlog->buffer)
+        backlog->buffer = sfs_claim_alloc(backlog->claim, SFS_FRAME_SIZE, err);
+    return backlog->buffer ? 0 : -1;
+}
+
 int sfs_backlog_add(struct sfs_backlog *backlog, const struct sfs_batch *batch,
                     struct sfs_error *err)
 {
-    if (!backlog->buffer &&
-        !(backlog->buffer = sfs_claim_alloc(backlog->claim, SFS_FRAME_SIZE, err)))
-        return -1;
+    SFS_TRY(take_buffer(backlog, err));
     for (size_t i = 0; i < batch->count; i++)
         SFS_TRY(add_record(backlog, batch->partitions[i], batch->records[i], err));
+    return 0;
+}
+
+int sfs_backlog_add_unplaced(struct sfs_backlog *backlog, const struct sfs_batch *batch,
+                             struct sfs_error *err)
+{
+    SFS_TRY(take_buffer(backlog, err));
+    for (size_t i = 0; i < batch->count;) {
+        struct sfs_slice run = batch->records[i++];
+        while (i < batch->count && batch->records[i].bytes == run.bytes + run.length)
+            run.length += batch->records[i++].length;
+        SFS_TRY(add_record(backlog, 0, run, err));
+    }
     return 0;
 }
 

@@ -1,5 +1,5 @@
-/* Records that wait in a scratch file, in the order in which they came, until there is memory to
- * group them. It holds one buffer at most, and after a flush none. Not thread-safe. */
+/* Records that wait in a scratch file, in the order in which they came, until they can be
+ * grouped. It holds one buffer at most, and after a flush none. Not thread-safe. */
 #pragma once
 
 #include "base/budget.h"
@@ -16,14 +16,18 @@ struct sfs_backlog {
     uint64_t record_bytes; /* of all that has been added */
 };
 
-void sfs_backlog_init(struct sfs_backlog *backlog, struct sfs_claim *claim,
-                      const struct shufflefs_codec *codec, int scratch_fd);
+void sfs_backlog_init(struct sfs_backlog *backlog, struct sfs_claim *claim, bool compress,
+                      int scratch_fd);
 /* It is then empty. */
 void sfs_backlog_clear(struct sfs_backlog *backlog);
 
 /* The batch's partitions are set. */
 int sfs_backlog_add(struct sfs_backlog *backlog, const struct sfs_batch *batch,
                     struct sfs_error *err);
+/* For records that have no partitions yet. Neighbours are replayed as one record, of partition 0.
+ */
+int sfs_backlog_add_unplaced(struct sfs_backlog *backlog, const struct sfs_batch *batch,
+                             struct sfs_error *err);
 int sfs_backlog_flush(struct sfs_backlog *backlog, struct sfs_error *err);
 
 /* A record may come in several parts, of which only the first `starts_record`. */

@@ -64,8 +64,7 @@ static int start(struct sfs_grouping *grouping, struct sfs_error *err)
     const struct sfs_settings *settings = &bench->recipe->settings;
     int scratch_fd = bench->output->store->scratch_fd;
     sfs_spool_init(&streams->spool, bench->claim, scratch_fd);
-    sfs_backlog_init(&streams->backlog, bench->claim,
-                     settings->spill_compress ? &sfs_codec_lz4 : &sfs_codec_none, scratch_fd);
+    sfs_backlog_init(&streams->backlog, bench->claim, settings->spill_compress, scratch_fd);
     streams->count = settings->partitions;
     bool joined = bench->output->side.layout == SFS_LAYOUT_JOINED;
     return sfs_grouping_start_encoder(grouping, joined ? add_to_spool : NULL, err);

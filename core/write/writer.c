@@ -2,8 +2,10 @@
 
 #include "model/plugins.h"
 #include "record/keys.h"
+#include "record/lots.h"
 #include "record/parser.h"
 #include "record/partitioner.h"
+#include "write/backlog.h"
 #include "write/strategy.h"
 
 #include <stdio.h>
@@ -23,6 +25,11 @@ struct sfs_writer {
     _Atomic uint64_t spills;
     struct sfs_error failure;
     struct sfs_written written;
+
+    /* Lots depend on the map's name. Until a draft has one, its records wait in `unplaced`. */
+    struct sfs_lots lots;
+    bool awaits_name;
+    struct sfs_backlog unplaced;
 };
 
 struct kind {
@@ -101,16 +108,35 @@ int sfs_writer_check_settings(const struct sfs_settings *settings, struct sfs_er
     return find_kind(settings, err) ? 0 : -1;
 }
 
+static int assign_partitions(struct sfs_writer *writer, struct sfs_batch *batch,
+                             struct sfs_error *err)
+{
+    const struct sfs_partitioner *partitioner = writer->recipe->partitioner;
+    if (writer->awaits_name)
+        return 0;
+    for (size_t i = 0; partitioner->takes_lots && i < batch->count; i++)
+        batch->lots[i] = sfs_lots_draw(&writer->lots);
+    return partitioner->assign(writer->recipe, batch, err);
+}
+
 static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *err)
 {
     struct sfs_writer *writer = context;
     const struct sfs_recipe *recipe = writer->recipe;
     if (recipe->settings.format != SFS_FRAMED && !sfs_recipe_combines_maps(recipe))
-        SFS_TRY(recipe->partitioner->assign(recipe, batch, err));
+        SFS_TRY(assign_partitions(writer, batch, err));
     if ((sfs_recipe_computes(recipe) || recipe->unifies_numbers) &&
         !sfs_recipe_combines_maps(recipe))
         SFS_TRY(sfs_batch_check_numbers(recipe, batch, err));
-    return writer->strategy->add(writer->grouping, batch, err);
+    return writer->awaits_name ? sfs_backlog_add_unplaced(&writer->unplaced, batch, err)
+                               : writer->strategy->add(writer->grouping, batch, err);
+}
+
+static int shrink(struct sfs_writer *writer, struct sfs_error *err)
+{
+    if (writer->awaits_name)
+        return sfs_backlog_flush(&writer->unplaced, err);
+    return writer->strategy->shrink ? writer->strategy->shrink(writer->grouping, err) : 0;
 }
 
 /* Called with the lock held, after anything that may have spilled or failed. */
@@ -118,9 +144,8 @@ static void answer_budget(struct sfs_writer *writer)
 {
     if (!writer->grouping)
         return;
-    if (atomic_exchange(&writer->claim.asked, false) && !writer->failure.code &&
-        writer->strategy->shrink)
-        (void)writer->strategy->shrink(writer->grouping, &writer->failure);
+    if (atomic_exchange(&writer->claim.asked, false) && !writer->failure.code)
+        (void)shrink(writer, &writer->failure);
     writer->spills = writer->grouping->spills;
 }
 
@@ -148,6 +173,12 @@ static int start(struct sfs_writer *writer, const struct sfs_writer_options *opt
 {
     SFS_LOCKED(&writer->lock);
     const struct sfs_settings *settings = &writer->recipe->settings;
+    sfs_backlog_init(&writer->unplaced, &writer->claim, settings->spill_compress,
+                     options->store->scratch_fd);
+    if (options->map && options->map[0])
+        writer->lots = sfs_lots_of_map(settings->seed, options->map);
+    else
+        writer->awaits_name = writer->recipe->partitioner->takes_lots;
     const struct kind *kind = find_kind(settings, err);
     if (!kind)
         return -1;
@@ -204,6 +235,7 @@ void sfs_writer_close(struct sfs_writer *writer, bool keep)
         return;
     pthread_mutex_lock(&writer->lock);
     stop_grouping(writer);
+    sfs_backlog_clear(&writer->unplaced);
     pthread_mutex_unlock(&writer->lock);
     sfs_parser_free(writer->parser);
     sfs_output_close(writer->bench.output, keep);
@@ -222,17 +254,55 @@ static int report(const struct sfs_writer *writer, struct sfs_error *err)
     return -1;
 }
 
+static void feed(struct sfs_writer *writer, struct sfs_parser *parser, struct sfs_slice bytes)
+{
+    if (!writer->failure.code)
+        (void)sfs_parser_feed(parser, bytes, &writer->failure);
+    if (sfs_claim_is_overdrawn(&writer->claim))
+        writer->claim.asked = true;
+    answer_budget(writer);
+}
+
 int sfs_writer_write(struct sfs_writer *writer, struct sfs_slice bytes, struct sfs_error *err)
 {
     SFS_LOCKED(&writer->lock);
     if (!writer->failure.code && !writer->grouping)
         return SFS_FAIL(err, EBUSY, "the map is being committed, and takes no more records");
-    if (!writer->failure.code)
-        (void)sfs_parser_feed(writer->parser, bytes, &writer->failure);
-    if (sfs_claim_is_overdrawn(&writer->claim))
-        writer->claim.asked = true;
-    answer_budget(writer);
+    feed(writer, writer->parser, bytes);
     return report(writer, err);
+}
+
+struct replay {
+    struct sfs_writer *writer;
+    struct sfs_parser *parser;
+};
+
+static int replay_part(void *context, uint32_t partition, struct sfs_slice bytes,
+                       bool starts_record, struct sfs_error *err)
+{
+    (void)partition;
+    (void)starts_record;
+    const struct replay *replay = context;
+    feed(replay->writer, replay->parser, bytes);
+    return report(replay->writer, err);
+}
+
+static int place_waiting_records(struct sfs_writer *writer, const char *name, struct sfs_error *err)
+{
+    struct sfs_backlog *unplaced = &writer->unplaced;
+    SFS_TRY(sfs_backlog_flush(unplaced, err));
+    writer->lots = sfs_lots_of_map(writer->recipe->settings.seed, name);
+    writer->awaits_name = false;
+    struct sfs_parser_options parsing = {writer->recipe, SFS_STREAM_STORED, add_batch,
+                                         writer,         &writer->claim,    unplaced->file.dir_fd};
+    SFS_AUTO_PARSER struct sfs_parser *parser = sfs_parser_new(&parsing, err);
+    uint64_t fingerprint;
+    if (!parser ||
+        sfs_parser_feed(parser, sfs_parser_header(writer->parser, &fingerprint), err) < 0)
+        return -1;
+    SFS_TRY(sfs_backlog_replay(unplaced, replay_part, &(struct replay){writer, parser}, err));
+    sfs_backlog_clear(unplaced);
+    return sfs_parser_finish(parser, err);
 }
 
 static int finish(struct sfs_writer *writer, const char *name, struct sfs_error *err)
@@ -240,6 +310,8 @@ static int finish(struct sfs_writer *writer, const char *name, struct sfs_error 
     struct sfs_written *written = &writer->written;
     struct sfs_output *output = writer->bench.output;
     SFS_TRY(sfs_parser_finish(writer->parser, err));
+    if (writer->awaits_name)
+        SFS_TRY(place_waiting_records(writer, name, err));
     SFS_TRY(writer->strategy->finish(writer->grouping, err));
     written->digest = sfs_encoder_digest(writer->grouping->encoder);
     written->header = sfs_parser_header(writer->parser, &written->header_fingerprint);
@@ -260,6 +332,11 @@ const struct sfs_written *sfs_writer_finish(struct sfs_writer *writer, const cha
     SFS_LOCKED(&writer->lock);
     if (!writer->failure.code && writer->grouping)
         (void)finish(writer, name, &writer->failure);
+    if (!writer->failure.code && writer->recipe->partitioner->takes_lots &&
+        writer->lots.start != sfs_lots_of_map(writer->recipe->settings.seed, name).start)
+        sfs_error_set(&writer->failure, EINVAL,
+                      "partitioner=random has placed the draft's records for the name that it was "
+                      "first renamed to; write it again");
     return report(writer, err) < 0 ? NULL : &writer->written;
 }
 

@@ -12,6 +12,7 @@ struct sfs_writer_options {
     struct sfs_store *store;
     struct sfs_pool *workers;
     uint64_t shuffle, attempt;
+    const char *map; /* its name; NULL or empty if only sfs_writer_finish will tell */
 };
 
 /* What a finished writer has to tell the tracker. It lives as long as the writer. */
@@ -34,7 +35,8 @@ struct sfs_writer *sfs_writer_new(const struct sfs_writer_options *options, stru
 void sfs_writer_close(struct sfs_writer *writer, bool keep);
 
 int sfs_writer_write(struct sfs_writer *writer, struct sfs_slice bytes, struct sfs_error *err);
-/* May be called again, and then gives the same. */
+/* May be called again, and then gives the same; or EINVAL, if the name is another and the records'
+ * partitions depend on it. */
 const struct sfs_written *sfs_writer_finish(struct sfs_writer *writer, const char *name,
                                             struct sfs_error *err);
 

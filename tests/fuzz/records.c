@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "record/header.h"
 #include "record/keys.h"
+#include "record/lots.h"
 #include "record/parser.h"
 #include "record/partitioner.h"
 #include "sort/sorter.h"
@@ -39,6 +40,7 @@ static const char *const configs[] = {
     "edition=2\nformat=csv\nkey=k:desc,n:numeric\ncombine=max:d:text,avg:n\npartitioner=spark",
     "edition=2\nformat=jsonl\nkey=k\ncombine=top:2\norder_by=d:desc,n:numeric",
     "edition=2\nformat=jsonl\nkey=k:numeric\ncombine=avg:n,min:d:text",
+    "edition=2\nformat=csv\npartitioner=random\norder=random\nseed=7\npartitions=3",
 };
 
 struct run {
@@ -46,6 +48,7 @@ struct run {
     struct sfs_sorter *sorter;
     unsigned spills_left;
     struct sfs_buffer *out;
+    struct sfs_lots lots;
 };
 
 static struct sfs_budget *budget;
@@ -54,6 +57,8 @@ static int scratch_fd;
 static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *err)
 {
     struct run *run = context;
+    for (size_t i = 0; i < batch->count; i++)
+        batch->lots[i] = sfs_lots_draw(&run->lots);
     if (run->recipe->settings.format != SFS_FRAMED)
         SFS_TRY(run->recipe->partitioner->assign(run->recipe, batch, err));
     SFS_TRY(sfs_batch_check_numbers(run->recipe, batch, err));

@@ -81,6 +81,9 @@ TEST(a_first_edition_node_is_given_only_what_it_reads_alike)
                             "combine=count,avg:2\n",
                             "combine=min:2:text\n",
                             "combine=top:3\n",
+                            "partitioner=random\n",
+                            "order=random\n",
+                            "seed=7\n",
                             "combine=first\norder_by=2\n"};
     for (size_t i = 0; i < SFS_COUNT(alike); i++)
         assert_true(suits_first_edition(alike[i]));
@@ -167,6 +170,10 @@ TEST(settings_that_do_not_fit_together_name_the_culprit)
         {"combine=count,first", "combine"},
         {"order_by=2:sideways", "order_by"},
         {"order_by=2\norder=none", "order"},
+        {"order_by=2\norder=random", "random"},
+        {"partitioner=random\ncombine=count", "random"},
+        {"order=random\ncombine=top:2", "random"},
+        {"seed=7", "random"},
         {"consolidate=true", "writer=hash"},
         {"compress=gzip", "compress"},
         {"partitioner=field", "partitioner"},

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from inputs import Dataset
@@ -53,3 +54,11 @@ def first_records(data: Dataset, result: Sequence[Path]) -> None:
 def sorted_records(data: Dataset, result: Sequence[Path]) -> None:
     same_records(data, result)
     shell(f"{_CAT} | sort -c {_BY_KEY}", items=result)
+
+
+def reordered(data: Dataset, result: Sequence[Path]) -> None:
+    """The same records, and the first few that were written are not among the first read."""
+    same_records(data, result)
+    with data.files[0].open("rb") as written, result[0].open("rb") as read:
+        if len(set(islice(written, 100)) & set(islice(read, 100))) > 50 and data.rows > 1000:
+            raise BenchError("wrong result: the records are still in their order")

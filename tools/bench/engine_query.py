@@ -32,6 +32,7 @@ def duckdb_query(duckdb: Any, job: str, out: str, files: list[str]) -> None:
         ),
         "sum": (f"SELECT k, sum(v) FROM {source} GROUP BY k", ""),
         "sort": (f"SELECT k, v FROM {source} ORDER BY k", ""),
+        "random": (f"SELECT k, v FROM {source} ORDER BY random()", ""),
     }[job]
     connection = duckdb.connect(config={"threads": CORES, "temp_directory": f"{out}.tmp"})
     connection.execute("SET enable_progress_bar = false")
@@ -49,6 +50,8 @@ def polars_query(pl: Any, job: str, out: str, files: list[str]) -> None:
         target = pl.PartitionBy(out, key="p", include_key=False)
     elif job == "sum":
         frame = frame.group_by("k").agg(pl.col("v").sum())
+    elif job == "random":
+        frame = frame.sort(pl.int_range(pl.len()).shuffle())
     else:
         frame = frame.sort("k")
     frame.sink_csv(target, separator="\t", include_header=False, mkdir=True)

@@ -15,6 +15,7 @@ from process import SHORT, Arg, run
 DEFAULTS: Mapping[str, Arg] = {"partitions": PARTITIONS, "compress": "lz4", "sync": "false"}
 SUM: Mapping[str, Arg] = {"combine": "sum:2"}
 SORT: Mapping[str, Arg] = {"partitioner": "range", "order": "key"}
+RANDOM: Mapping[str, Arg] = {"partitioner": "random", "order": "random", "seed": 7}
 
 
 @dataclass(frozen=True)

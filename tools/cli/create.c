@@ -43,7 +43,8 @@ static int copy_partitioning(const char *job, struct sfs_settings *settings,
         if (sfs_slice_is(key, "partitions") || sfs_slice_is(key, "partitioner") ||
             sfs_slice_is(key, "bound") || sfs_slice_is(key, "null_as_text") ||
             (is_spark && sfs_slice_is(key, "null")) ||
-            (is_range && sfs_slice_is(key, "order") && !sfs_slice_is(value, "none")))
+            (is_range && sfs_slice_is(key, "order") && !sfs_slice_is(value, "none") &&
+             !sfs_slice_is(value, "random")))
             SFS_TRY(sfs_settings_set(settings, key, value, err));
     }
     *options = options_of(key_fields, settings);
@@ -53,7 +54,8 @@ static int copy_partitioning(const char *job, struct sfs_settings *settings,
 /* How bounds compare: ordering by bytes and not ordering are alike in that. */
 static uint64_t comparison(const struct sfs_settings *settings)
 {
-    return settings->bound_count > 0 ? MAX(settings->order, (uint64_t)SFS_ORDER_KEY) : 0;
+    return settings->bound_count > 0 && sfs_settings_orders_keys(settings) ? settings->order
+                                                                           : SFS_ORDER_KEY;
 }
 
 static int apply_flags(const struct sfs_arguments *arguments, struct sfs_settings *settings,

@@ -50,6 +50,21 @@ def spark_partition(key, partitions):
     return (state - (state >> 31 << 32)) % partitions
 
 
+def mix(value):
+    value = (value + 0x9E3779B97F4A7C15) % 2**64
+    value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    value = (value ^ value >> 27) * 0x94D049BB133111EB % 2**64
+    return value ^ value >> 31
+
+
+def lot(seed, name, place, partition=None):
+    """Of a record in its map, or with a partition, in that block."""
+    start = mix(mix(seed) ^ xxhash.xxh3_64_intdigest(name.encode()))
+    if partition is not None:
+        start = mix(start ^ mix(partition))
+    return mix(start + place * 0x9E3779B97F4A7C15)
+
+
 def number(value):
     return None if value in (b"", b"null") else Decimal(value.decode())
 
@@ -181,7 +196,7 @@ class Layout:
 
 
 class Shuffle:
-    """Random settings and maps. `mode` is plain, ordered, aggregated, first or top."""
+    """Random settings and maps. `mode` is plain, ordered, aggregated, first, top or random."""
 
     def __init__(self, rng, format, mode, records, padding=0):
         self.rng, self.mode = rng, mode
@@ -216,6 +231,14 @@ class Shuffle:
             for field in self.key
         ]
         self.partitioner = rng.choice(["hash", "spark", "range"] + ["field"] * (not is_pairs))
+        self.seed = 0
+        if self.mode == "random":
+            self.seed = rng.choice([0, 7, rng.getrandbits(64)])
+            self.partitioner, self.order = rng.choice(
+                [("random", "random")] * 2
+                + [("random", "none"), ("random", self.order)]
+                + [(rng.choice(["hash", "spark"]), "random")]
+            )
         self.aggregates, self.order_by = [], []
         self.most = rng.choice([1, 1, 2, 5]) if self.mode == "top" else 1
         if self.mode == "aggregated":
@@ -277,6 +300,7 @@ class Shuffle:
             "partitioner": self.partitioner.replace("field", f"field:{name(PART)}"),
             "combine": self.combine(),
             "order": self.order,
+            "seed": self.seed,
             "bound": [
                 "\t".join("".join(f"\\x{byte:02x}" for byte in value) for value in bound)
                 for bound in self.bounds
@@ -334,8 +358,10 @@ class Shuffle:
         return self.layout.join(self.titles(), label + totals)
 
     def reduced(self, records):
-        if self.mode in ("plain", "ordered"):
-            return [r.raw for r in (records if self.mode == "plain" else self.ordered(records))]
+        if self.order in ("none", "random"):
+            return [record.raw for record in records]
+        if self.mode in ("ordered", "random"):
+            return [record.raw for record in self.ordered(records)]
         groups = defaultdict(list)
         for record in records:
             groups[self.key_of(record)].append(record)
@@ -347,8 +373,18 @@ class Shuffle:
         """The bytes of each partition that holds records."""
         bounds = [self.rank_of(bound) for bound in self.bounds]
         partitions = defaultdict(list)
-        for records in self.maps.values():
-            for record in records:
-                partitions[self.partition_of(record, bounds)].append(record)
+        for name, records in self.maps.items():
+            blocks = defaultdict(list)
+            for place, record in enumerate(records):
+                if self.partitioner == "random":
+                    blocks[lot(self.seed, name, place) % self.partitions].append(record)
+                else:
+                    blocks[self.partition_of(record, bounds)].append(record)
+            for r, block in blocks.items():
+                partitions[r] += [(name, place, record) for place, record in enumerate(block)]
+        for r, placed in partitions.items():
+            if self.order == "random":
+                placed.sort(key=lambda each, r=r: lot(self.seed, *each[:2], r))
+            partitions[r] = [record for _, _, record in placed]
         header = self.layout.header_line(self.titles())
         return {r: header + b"".join(self.reduced(records)) for r, records in partitions.items()}

@@ -11,7 +11,7 @@ from kit.shuffling import WRITERS, by_partition, new_job
 
 SEEDS = range(int(os.environ.get("SHUFFLEFS_SEEDS", "1")))
 FORMATS = ["tsv", "csv", "jsonl", "pairs"]
-MODES = ["plain", "ordered", "aggregated", "first", "top"]
+MODES = ["plain", "ordered", "aggregated", "first", "top", "random"]
 
 
 def write_in_pieces(rng, job, name, data):

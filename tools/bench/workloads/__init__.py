@@ -25,6 +25,7 @@ WORKLOADS: dict[str, Callable[[Bench], Table]] = {
     "unique": engines.sum_unique_keys,
     "sort": engines.sort,
     "run": run.workload,
+    "random": engines.random_order,
     "formats": formats.workload,
     "writers": writers.workload,
     "mappers": mappers.workload,

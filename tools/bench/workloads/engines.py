@@ -7,7 +7,7 @@ import check
 import inputs
 import peers
 from context import Bench
-from job import SORT, SUM, Job
+from job import RANDOM, SORT, SUM, Job
 from measure import Trial, measure
 from report import Ratio, Table
 
@@ -49,3 +49,7 @@ def sum_unique_keys(bench: Bench) -> Table:
 def sort(bench: Bench) -> Table:
     job = Job(bench, inputs.wide(bench), SORT, check.sorted_records)
     return _compare("sort", job, 0.40, {"GNU sort": peers.gnu_sort(bench, job.data, job.check)})
+
+
+def random_order(bench: Bench) -> Table:
+    return _compare("random", Job(bench, inputs.wide(bench), RANDOM, check.reordered), 0.50, {})

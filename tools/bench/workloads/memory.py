@@ -10,7 +10,7 @@ import check
 import inputs
 from context import Bench
 from files import drain, settle
-from job import SUM, Job, partitions
+from job import RANDOM, SUM, Job, partitions
 from measure import MIB, Sample, Stopwatch, Trial, measure
 from mount import Meter, nodes
 from process import Arg, BenchError, run
@@ -55,6 +55,7 @@ def _large_data(bench: Bench) -> dict[str, Trial]:
     """Inputs are made only when a row needs them."""
     wide = partial(inputs.wide, bench, 20 * TIGHT // inputs.WIDE_ROW_BYTES)
     narrow = partial(inputs.narrow, bench, 20 * TIGHT // NARROW_ROW_BYTES)
+    tenfold = partial(inputs.wide, bench, 10 * TIGHT // inputs.WIDE_ROW_BYTES)
     # Nothing may shrink on the map side, or the partition would not be 20 times the budget.
     raw = {"partitions": "1", "map_side_combine": "false"}
     ordered = {"partitions": "1", "order": "key"}
@@ -76,6 +77,9 @@ def _large_data(bench: Bench) -> dict[str, Trial]:
         SORTED: whole(wide, ordered, check.sorted_records),
         "one large partition, combine=first": whole(wide, first, check.first_records),
         SUMMED: whole(narrow, {**raw, **SUM}, check.sums),
+        "one large partition, in random order": whole(
+            tenfold, {"partitions": "1", **RANDOM}, check.reordered
+        ),
         "64 writers at once": crowd,
         "500 partitions half-read, local": partial(held, False),
         "500 partitions half-read, remote": partial(held, True),
