@@ -95,6 +95,10 @@ class Driver:
     def any_node(self):
         return self.random.randrange(len(self.nodes))
 
+    def count_partners(self):
+        """Those that a node has connections with."""
+        return len(self.nodes) - 1
+
     def any_writer(self):
         return self.any_node()
 

@@ -25,6 +25,9 @@ class ReplicatedDriver(Driver):
     def new_settings(self):
         return super().new_settings() | {"replicas": self.random.choice([1, 2, 2, 2, 3])}
 
+    def count_partners(self):
+        return super().count_partners() + 1  # etcd
+
     def any_writer(self):
         return self.random.choice([n for n in range(len(self.nodes)) if n != self.draining])
 

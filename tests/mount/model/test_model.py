@@ -40,7 +40,7 @@ FLAGS = ("--memory", BUDGET, "--merge-maps", 2)
 OPERATIONS_PER_FAULT = int(os.environ.get("SHUFFLEFS_MODEL_SPACING", "75"))
 ETCD_FLAGS = (*QUICK, "--auto-compaction-retention", "1m")
 REPLY_LOSS = 0.02
-MOST_SOCKETS = 64  # connections to peers are kept for reuse
+MOST_SOCKETS = 32  # for each other node, and for etcd: connections are kept for reuse
 
 
 def start_plain_cluster(stack, make_node, user, seed):
@@ -78,7 +78,7 @@ def driving(make_node, start_cluster=start_plain_cluster):
             yield driver
             driver.remove_everything()
             for node, count in zip(driver.nodes, idle, strict=True):
-                require_no_leaks(node, count)
+                require_no_leaks(node, count, driver.count_partners())
         except BaseException as error:
             error.add_note("\n".join([*driver.history, f"SHUFFLEFS_MODEL_SEED={seed}"]))
             for node in driver.nodes:
@@ -130,11 +130,12 @@ def open_files(node):
     return [t for t in descriptors(node) if not t.startswith(("socket:", "anon_inode:[event"))]
 
 
-def leaks(node, idle_count):
+def leaks(node, idle_count, partners):
     files, used = open_files(node), node.info()["memory_used"]
+    sockets = len(descriptors(node)) - len(files)
     found = {
         "descriptors": files if len(files) > idle_count else None,
-        "sockets": len(descriptors(node)) - len(files) > MOST_SOCKETS,
+        "sockets": sockets if sockets > MOST_SOCKETS * partners else None,
         "memory_used": used,
         "files": node.stored_files(),
         "folders": list((node.store / "shuffles").iterdir()),
@@ -142,12 +143,12 @@ def leaks(node, idle_count):
     return {kind: what for kind, what in found.items() if what}
 
 
-def require_no_leaks(node, idle_count):
+def require_no_leaks(node, idle_count, partners):
     # One clean look is enough: a second could meet a file that the node opens for a moment.
     try:
-        eventually(lambda: not leaks(node, idle_count), timeout=45)
+        eventually(lambda: not leaks(node, idle_count, partners), timeout=45)
     except AssertionError:
-        assert not leaks(node, idle_count)
+        assert not leaks(node, idle_count, partners)
     assert sum(path.stat().st_blocks * 512 for path in node.store.iterdir()) < 4 * MIB
     process = Path(f"/proc/{node.process.pid}")
     if "san.so" not in (process / "maps").read_text():
