@@ -497,6 +497,8 @@ static bool may_repeat_titles(const struct sfs_settings *settings)
 
 static bool combines_in_a_later_way(const struct sfs_settings *settings)
 {
+    if (strcmp(settings->combine, "first") == 0)
+        return settings->order_by[0];
     for (struct sfs_slice rest = sfs_slice_of(settings->combine), spelled;
          sfs_list_next(&rest, &spelled);) {
         struct sfs_combine_item item = sfs_combine_item_parse(spelled, false);
@@ -504,7 +506,7 @@ static bool combines_in_a_later_way(const struct sfs_settings *settings)
             (sfs_slice_is(item.name, "avg") || sfs_slice_is(item.name, "top")))
             return true;
     }
-    return strcmp(settings->combine, "first") == 0 && settings->order_by[0];
+    return false;
 }
 
 bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struct sfs_buffer *out)

@@ -171,7 +171,7 @@ static void round_up(char *digits, size_t count, int32_t *magnitude)
 void sfs_number_print_quotient(const struct sfs_number *dividend, uint64_t divisor,
                                struct sfs_buffer *out)
 {
-    char digits[QUOTIENT_DIGITS + 1]; /* the last decides the rounding */
+    char digits[QUOTIENT_DIGITS + 1] = ""; /* the last decides the rounding */
     struct sfs_number quotient = {.negative = dividend->negative, .magnitude = dividend->magnitude};
     struct sfs_slice undivided = dividend->digits;
     uint64_t rest = 0;

@@ -1,6 +1,11 @@
 """count, sum, avg, min, max, first and top."""
 
+import csv
+import io
+import random
+
 import pytest
+from kit.engines import ask_duckdb
 from kit.harness import partitions, status
 from kit.record_model import pair
 from kit.shuffling import failure, filled, new_job, reduced, refusal
@@ -214,3 +219,33 @@ def test_a_term_that_cannot_be_summed_exactly_is_refused(node, on_map_side):
 
 def test_a_header_taken_for_a_record_is_pointed_out(node):
     assert "header=true" in failure(new_job(node, combine="sum:2"), b"city\tamount\nOslo\t1\n")
+
+
+@pytest.mark.engines
+def test_duckdb_agrees(node, tmp_path):
+    rng = random.Random(1)
+
+    def line(serial):
+        key = rng.choice(["%d", "%d.0", "%de0"]) % rng.randrange(50)
+        amount = rng.choice(["", rng.randrange(-(10**6), 10**6) / 100, rng.randrange(9)])
+        day = rng.choice(["", f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}"])
+        return f"{key},{amount},{day},{serial}\n"
+
+    maps = ["k,n,day,id\n" + "".join(map(line, range(at, at + 900))) for at in (0, 900, 1800)]
+    for index, text in enumerate(maps):
+        (tmp_path / f"{index}.csv").write_text(text)
+
+    def ours(**settings):
+        data = reduced(node, *map(str.encode, maps), format="csv", key="k:numeric", **settings)
+        return list(csv.reader(io.StringIO(data.decode())))[1:]
+
+    table = "read_csv('*.csv', types = {'k': 'DOUBLE', 'n': 'DECIMAL(18, 2)'})"
+    ranked = "row_number() OVER (PARTITION BY k ORDER BY day DESC, id)"
+    totals, newest = ask_duckdb(
+        tmp_path,
+        f"SELECT avg(n), min(day), max(day) FROM {table} GROUP BY k ORDER BY k",
+        f"SELECT id FROM {table} QUALIFY {ranked} <= 3 ORDER BY k, day DESC, id",
+    )
+    found = [[float(row[1]), *row[2:]] for row in ours(combine="avg:n,min:day:text,max:day:text")]
+    assert found == [[pytest.approx(mean, rel=1e-13), *days] for mean, *days in totals]
+    assert [[int(row[3])] for row in ours(combine="top:3", order_by="day:desc")] == newest
