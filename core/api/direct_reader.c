@@ -59,6 +59,8 @@ int sfs_direct_read(const struct sfs_direct_reader *reader, void *bytes, size_t 
         struct sfs_read read = {offset + done, MIN(length - done, READ_STEP), &wait, copy_out,
                                 &out};
         SFS_TRY(sfs_file_read(reader->file, read, err));
+        if (out != (char *)bytes + done + read.length)
+            return SFS_FAIL(err, EIO, "the partition or block is shorter than its size");
     }
     return 0;
 }

@@ -341,7 +341,7 @@ int sfs_file_examine(struct sfs_read_context *reading, const struct sfs_content 
     if (content->map)
         return examine_blocks(reading, content, &makeup, facts, wait, err);
     facts->time_ns = makeup.summary.last_commit_ns ?: makeup.summary.created_ns;
-    bool combines = makeup.recipe->combiner_count > 0;
+    bool combines = sfs_recipe_combines(makeup.recipe);
     if (combines && recall_size(content, &facts->size))
         return 0;
     SFS_AUTO_TOTALS struct sfs_totals *totals =

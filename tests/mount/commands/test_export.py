@@ -35,6 +35,14 @@ def test_cat_keeps_the_first_line_where_there_is_no_header(node):
     assert sorted(shufflefs("cat", job).stdout.splitlines(keepends=True)) == sorted(ROWS)
 
 
+def test_a_partition_of_top_records_has_the_size_of_what_is_kept(node):
+    job = node.create(combine="first", order_by="2:desc", partitions=1, maps=2)
+    commit(job, "a", b"k\t1\n")
+    commit(job, "b", b"k\t2\n")
+    assert (job / "reduce/0").stat().st_size == 4
+    assert shufflefs("cat", job).stdout == b"k\t2\n"
+
+
 def test_an_unfinished_shuffle_gives_nothing(node, tmp_path):
     job = node.create(maps=2)
     commit(job, "m", b"k\n")
