@@ -15,7 +15,7 @@ struct sfs_sample {
     struct sfs_recipe *recipe;
     struct sfs_buffer text;
     struct candidate *candidates;
-    size_t count, capacity;
+    size_t count, capacity, most_bytes;
     uint64_t seen, one_in, highest_lot;
 };
 
@@ -29,7 +29,13 @@ struct sfs_sample *sfs_sample_new(const struct sfs_settings *settings, struct sf
         !(sample->recipe = sfs_recipe_new(sfs_buffer_slice(&text), err)))
         return NULL;
     sample->highest_lot = UINT64_MAX;
+    sample->most_bytes = MOST_BYTES;
     return SFS_TAKE(sample);
+}
+
+void sfs_sample_limit(struct sfs_sample *sample, size_t most_bytes)
+{
+    sample->most_bytes = most_bytes;
 }
 
 void sfs_sample_free(struct sfs_sample *sample)
@@ -87,7 +93,7 @@ void sfs_sample_truncate(struct sfs_sample *sample, size_t count)
 
 void sfs_sample_thin(struct sfs_sample *sample)
 {
-    if (sample->text.length + sample->count * sizeof *sample->candidates <= MOST_BYTES)
+    if (sample->text.length + sample->count * sizeof *sample->candidates <= sample->most_bytes)
         return;
     sample->highest_lot /= 2;
     size_t kept = 0, end = 0;

@@ -21,6 +21,8 @@ size_t sfs_sample_count(const struct sfs_sample *sample);
 void sfs_sample_truncate(struct sfs_sample *sample, size_t count);
 /* Drops keys evenly, those to come as well, if there are more than is worth keeping. */
 void sfs_sample_thin(struct sfs_sample *sample);
+/* Sets how much that is. */
+void sfs_sample_limit(struct sfs_sample *sample, size_t most_bytes);
 
 /* Adds the bounds to the settings. */
 int sfs_sample_choose_bounds(struct sfs_sample *sample, struct sfs_settings *settings,

@@ -5,6 +5,7 @@
 #include "record/sample.h"
 
 #define THINNING_STEP (4 * SFS_KIB)
+#define MOST_KEY_BYTES (16 * SFS_MIB) /* they are not charged to the budget */
 
 enum { MOST_REHEARSALS = 32 };
 
@@ -49,6 +50,7 @@ static int sample_maps(const struct sfs_job *job, const struct sfs_sources *sour
     SFS_AUTO_SAMPLE struct sfs_sample *sample = sfs_sample_new(&renewed, err);
     if (!sample)
         return -1;
+    sfs_sample_limit(sample, MOST_KEY_BYTES);
     for (size_t i = 0; i < progress->count; i++)
         SFS_TRY(rehearse(job, &sources->files[(2 * i + 1) * sources->count / (2 * progress->count)],
                          sample, progress, err));
@@ -63,7 +65,7 @@ static int sample_inputs(const struct sfs_job *job, const struct sfs_sources *so
         return -1;
     for (size_t i = 0; i < sources->count; i++)
         paths[i] = sources->files[i].path;
-    return sfs_sample_files(settings, paths, sources->count, job->encoding, err);
+    return sfs_sample_files(settings, paths, sources->count, job->encoding, MOST_KEY_BYTES, err);
 }
 
 int sfs_job_choose_bounds(const struct sfs_job *job, const struct sfs_sources *sources,

@@ -103,7 +103,7 @@ static int sample(const struct sfs_arguments *arguments, struct sfs_settings *se
     for (size_t i = 0; i < arguments->operand_count; i++)
         if (arguments->operands[i] != job)
             paths[count++] = arguments->operands[i];
-    return sfs_sample_files(settings, paths, count, sfs_flag_value(arguments, "encoding"), err);
+    return sfs_sample_files(settings, paths, count, sfs_flag_value(arguments, "encoding"), 0, err);
 }
 
 int sfs_settings_from_flags(const struct sfs_arguments *arguments, struct sfs_settings *settings)

@@ -74,6 +74,21 @@ static int save_plan(struct drive *drive, struct sfs_error *err)
                              sfs_buffer_slice(&drive->plan), err);
 }
 
+/* Only the node can judge all settings, so it is asked before any work is given up for them. */
+static int give_up_earlier(struct drive *drive, struct sfs_slice settings, struct sfs_error *err)
+{
+    struct sfs_site *site = drive->job->site;
+    char fresh[SFS_NAME_SIZE];
+    sfs_name_copy(fresh, site->shuffle);
+    if (site->kind->create(site, settings, err) < 0 && err->code == EINVAL)
+        return -1;
+    SFS_TRY(sfs_destination_clear(&drive->output, err));
+    sfs_name_copy(site->shuffle, drive->earlier.shuffle);
+    SFS_TRY(remove_shuffle(site, err));
+    sfs_name_copy(site->shuffle, fresh);
+    return 0;
+}
+
 /* The shuffle has a new name, so that no task of an earlier start can write to it. */
 static int begin_afresh(struct drive *drive, struct sfs_error *err)
 {
@@ -81,17 +96,15 @@ static int begin_afresh(struct drive *drive, struct sfs_error *err)
     struct sfs_site *site = drive->job->site;
     uint64_t id;
     SFS_TRY(sfs_random_id(&id, err));
+    (void)snprintf(site->shuffle, sizeof site->shuffle, "run-%016" PRIx64, id);
     if (sfs_lacks_bounds(driver->settings))
         SFS_TRY(sfs_job_choose_bounds(drive->job, driver->sources, driver->settings, err));
-    if (drive->has_earlier) {
-        SFS_TRY(sfs_destination_clear(&drive->output, err));
-        SFS_TRY(remove_shuffle(site, err));
-    }
-    (void)snprintf(site->shuffle, sizeof site->shuffle, "run-%016" PRIx64, id);
-    SFS_TRY(save_plan(drive, err));
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     sfs_settings_print(driver->settings, true, &text);
     SFS_TRY(sfs_buffer_check(&text, err));
+    if (drive->has_earlier)
+        SFS_TRY(give_up_earlier(drive, sfs_buffer_slice(&text), err));
+    SFS_TRY(save_plan(drive, err));
     return site->kind->create(site, sfs_buffer_slice(&text), err);
 }
 

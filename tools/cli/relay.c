@@ -61,7 +61,7 @@ static int copy_all(const struct sfs_relay *relay, pid_t child, struct sfs_sink 
         if (poll(&pipe, 1, EXIT_CHECK_MS) < 0 && errno != EINTR)
             return SFS_FAIL_ERRNO(err, "cannot wait for the command's output");
         /* Decided before copying, so that the copy takes the last bytes. */
-        bool is_over = (pipe.revents & POLLHUP) || has_exited(child);
+        bool is_over = (pipe.revents & POLLHUP) || (child && has_exited(child));
         int copied = copy_waiting(relay, buffer, output, err);
         if (copied < 0 || is_over)
             return MIN(copied, 0);

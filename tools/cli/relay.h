@@ -16,7 +16,7 @@ struct sfs_relay {
 
 int sfs_relay_open(struct sfs_relay *relay, struct sfs_error *err);
 /* Copies all that is written until the child has exited or nobody can write any more, and closes
- * the pipe. The child is left for the caller to reap. */
+ * the pipe. The child is left for the caller to reap; if it is 0, only the second ends it. */
 int sfs_relay_run(struct sfs_relay *relay, pid_t child, struct sfs_sink output,
                   struct sfs_error *err);
 void sfs_relay_close(struct sfs_relay *relay);

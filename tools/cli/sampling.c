@@ -146,7 +146,7 @@ static int sample_file(struct sampling *sampling, const char *path, struct sfs_e
 }
 
 int sfs_sample_files(struct sfs_settings *settings, const char *const *paths, size_t path_count,
-                     const char *encoding, struct sfs_error *err)
+                     const char *encoding, size_t most_bytes, struct sfs_error *err)
 {
     if (settings->bound_count > 0)
         return SFS_FAIL(err, EINVAL, "bounds are either given or sampled, not both");
@@ -158,6 +158,8 @@ int sfs_sample_files(struct sfs_settings *settings, const char *const *paths, si
     SFS_TRY(sfs_input_check_options(sampling.options, err));
     if (!(sampling.sample = sfs_sample_new(&renewed, err)))
         return -1;
+    if (most_bytes)
+        sfs_sample_limit(sampling.sample, most_bytes);
     uint64_t total = 0;
     for (size_t i = 0; i < path_count; i++) {
         struct stat status;
@@ -168,8 +170,11 @@ int sfs_sample_files(struct sfs_settings *settings, const char *const *paths, si
     uint64_t wanted =
         MIN(MAX(settings->partitions * BYTES_PER_PARTITION, LEAST_SAMPLE), MOST_SAMPLE);
     sampling.stride = total / wanted + 1;
-    for (size_t i = 0; i < path_count; i++)
+    for (size_t i = 0; i < path_count; i++) {
         if (sample_file(&sampling, paths[i], err) < 0)
             return SFS_FAIL_WITHIN(err, "cannot sample %s", paths[i]);
+        if (most_bytes)
+            sfs_sample_thin(sampling.sample);
+    }
     return sfs_sample_choose_bounds(sampling.sample, settings, err);
 }

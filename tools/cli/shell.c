@@ -98,7 +98,7 @@ static int start(struct running *running, struct sfs_error *err)
     return sfs_child_start(&running->child, words, environment, streams, err);
 }
 
-/* Returns when the command has exited. */
+/* Returns when the command has exited and, as in a pipeline, nothing can add to its output. */
 static int tend(struct running *running, struct sfs_sink output, struct sfs_error *err)
 {
     void *(*const chores[])(void *) = {pass_errors, feed};
@@ -107,9 +107,7 @@ static int tend(struct running *running, struct sfs_sink output, struct sfs_erro
     while (started < SFS_COUNT(chores) &&
            sfs_thread_start(&threads[started], chores[started], running, err) == 0)
         started++;
-    int result = started < SFS_COUNT(chores)
-                     ? -1
-                     : sfs_relay_run(&running->output, running->child.pid, output, err);
+    int result = started < SFS_COUNT(chores) ? -1 : sfs_relay_run(&running->output, 0, output, err);
     if (result < 0)
         sfs_child_kill(&running->child);
     sfs_child_await(&running->child);

@@ -117,6 +117,17 @@ def test_a_range_partitioner_samples_by_itself(flags):
     assert len(sizes) == 4 and max(sizes) < 5500
 
 
+def test_random_shards_are_the_same_here_after_retries_and_through_a_launcher(node):
+    flags = ("--partitions", 3, "--partitioner", "random", "--order", "random", "--seed", 7, "in")
+    job(*flags)
+    job(*flags, "--map", "cat; ! mkdir {}.tried 2> /dev/null", out="retried")
+    for marker in Path("in").glob("*.tried"):
+        marker.rmdir()
+    job(*flags, "--mount", node.mount, "--via", "tac | sh", out="via")
+    job(*flags, "--seed", 8, out="other")
+    assert lines() == lines("retried") == lines("via") != lines("other")
+
+
 def test_partitions_follow_the_size_of_the_input():
     Path("big").write_text("".join(f"{i}\t{'x' * 1000}\n" for i in range(20000)))
     job("--reduce", "head -n 1", "big")
@@ -160,6 +171,7 @@ def test_changes_are_noticed_and_cost_only_what_they_touch(place):
     take_log()
     assert "starting over: it had partitions=5" in attempt()
     assert take_log() == ["in/a", "in/b", "in/c"]
+    assert "nonsense" in attempt("--combine", "nonsense", code=1 if place else 2)
     assert "--reduce has changed" in attempt("--reduce", "sed s/k/x/; [ $SHUFFLEFS_PARTITION = 0 ]")
     assert not Path("log").exists()
     before = Path("in/b").stat()
@@ -183,6 +195,11 @@ def test_a_mended_header_replaces_the_one_that_committed(place):
     Path("a.csv").write_text("k,v\n1,2\n")
     job(*place, "-j1", "a.csv", "b.csv")
     assert lines() == ["k,v", "1,2", "3,4"]
+
+
+def test_output_that_comes_after_the_shell_has_exited_counts():
+    job(*COUNT, "--map", "exec > >(sleep 0.2; cat); cat", "in")
+    assert_counted()
 
 
 def test_an_input_that_changes_under_the_job_fails_it():

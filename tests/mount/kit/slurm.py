@@ -45,8 +45,8 @@ export SLURM_CONF=$home/slurm.conf TMPDIR=$home/tmp PATH=$PATH:/usr/sbin
 slurmctld -D > "$home/slurmctld.log" 2>&1 &
 until scontrol ping > /dev/null 2>&1; do kill -0 $!; sleep 0.1; done
 for node in a b; do
-    unshare --mount --uts sh -ec 'hostname $0; mount --bind "$TMPDIR-$0" "$TMPDIR"; exec slurmd -D -N $0' \\
-        $node > "$home/$node.log" 2>&1 &
+    unshare --mount --uts sh -ec 'hostname $0; mount --bind "$TMPDIR-$0" "$TMPDIR"
+        exec slurmd -D -N $0' $node > "$home/$node.log" 2>&1 &
 done
 until [ "$(sinfo -h -t idle -o %D)" = 2 ]; do kill -0 $!; sleep 0.1; done
 sbatch --nodes=2 --output="$home/job.log" "$batch"
