@@ -111,20 +111,28 @@ static int truncate_content(struct sfs_call *call, struct sfs_inode *inode, uint
     return refuse_writing(call, (struct sfs_place){inode, 1});
 }
 
-static struct sfs_handle *open_real(struct sfs_call *call, struct sfs_place place, int flags)
+struct sfs_handle *sfs_open_content(struct sfs_call *call, const struct sfs_content *content)
 {
-    static const struct sfs_handle_kind kind = {
+    static const struct sfs_handle_kind cached = {
         .cached = true, .read = read_content, .release = release_content};
-    struct sfs_content content = content_at(place);
-    struct content_handle *open = NULL;
-    if ((sfs_opens_to_write(flags) && refuse_writing(call, place) < 0) ||
-        !(open = sfs_calloc(1, sizeof *open, &call->err)))
+    /* The kernel's read-ahead would fetch the columns beside those that an engine asks for. */
+    static const struct sfs_handle_kind direct = {.read = read_content, .release = release_content};
+    struct content_handle *open = sfs_calloc(1, sizeof *open, &call->err);
+    if (!open)
         return NULL;
-    open->handle.kind = &kind;
-    if ((open->file = sfs_file_open(call->fs->reading, &content, &call->wait, &call->err)))
+    open->handle.kind = sfs_content_is_bundled(content) ? &direct : &cached;
+    if ((open->file = sfs_file_open(call->fs->reading, content, &call->wait, &call->err)))
         return &open->handle;
     free(open);
     return NULL;
+}
+
+static struct sfs_handle *open_real(struct sfs_call *call, struct sfs_place place, int flags)
+{
+    struct sfs_content content = content_at(place);
+    if (sfs_opens_to_write(flags) && refuse_writing(call, place) < 0)
+        return NULL;
+    return sfs_open_content(call, &content);
 }
 
 static struct sfs_handle *open_stand_in(struct sfs_call *call, struct sfs_place place, int flags)
@@ -146,7 +154,7 @@ static const struct sfs_kind real_kind = {.name = "content",
 static const struct sfs_kind stand_in_kind = {
     .name = "stand-in", .mode = S_IFREG | 0444, .examine = examine_stand_in, .open = open_stand_in};
 
-static int examine_incomplete(struct sfs_call *call, struct sfs_place place,
+static int examine_unopenable(struct sfs_call *call, struct sfs_place place,
                               struct sfs_attributes *attributes)
 {
     (void)call, (void)place;
@@ -163,5 +171,17 @@ static struct sfs_handle *open_incomplete(struct sfs_call *call, struct sfs_plac
 
 const struct sfs_kind sfs_kind_incomplete = {.name = "incomplete",
                                              .mode = S_IFREG | 0444,
-                                             .examine = examine_incomplete,
+                                             .examine = examine_unopenable,
                                              .open = open_incomplete};
+
+static struct sfs_handle *open_unreadable(struct sfs_call *call, struct sfs_place place, int flags)
+{
+    (void)place, (void)flags;
+    sfs_error_set(&call->err, EIO, "the partition's files could not be listed");
+    return NULL;
+}
+
+const struct sfs_kind sfs_kind_unreadable = {.name = "unreadable",
+                                             .mode = S_IFREG | 0444,
+                                             .examine = examine_unopenable,
+                                             .open = open_unreadable};

@@ -14,5 +14,8 @@ int sfs_find_content(struct sfs_call *call, const struct sfs_content *content,
 /* The set that the content is member `first + 1` of. */
 struct sfs_inode_key sfs_content_set(const struct sfs_content *content);
 
-/* What `reduce/` holds until the shuffle is complete. */
-extern const struct sfs_kind sfs_kind_incomplete;
+struct sfs_handle *sfs_open_content(struct sfs_call *call, const struct sfs_content *content);
+
+/* Files that cannot be opened: what `reduce/` holds until the shuffle is complete, and what a
+ * partition's folder holds if it cannot be listed. */
+extern const struct sfs_kind sfs_kind_incomplete, sfs_kind_unreadable;

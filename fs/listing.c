@@ -58,7 +58,9 @@ void sfs_listing_sort(struct sfs_listing *listing)
 void sfs_numbered_name(const struct sfs_numbering *numbering, uint32_t number,
                        char name[SFS_NAME_SIZE])
 {
-    if (numbering->width)
+    if (numbering->are_folders)
+        (void)snprintf(name, SFS_NAME_SIZE, SFS_PARTITION_PREFIX "%u", number);
+    else if (numbering->width)
         (void)snprintf(name, SFS_NAME_SIZE, "part-%0*u.%s", numbering->width, number,
                        numbering->extension);
     else
@@ -82,6 +84,6 @@ bool sfs_listing_get(const struct sfs_listing *listing, size_t index,
         numbered->only ? sfs_totals_partition(numbered->only, index) : (uint32_t)index;
     sfs_numbered_name(numbered, number, entry->name);
     entry->number = sfs_inode_number(numbered->set, number + 1);
-    entry->type = S_IFREG;
+    entry->type = numbered->are_folders ? S_IFDIR : S_IFREG;
     return true;
 }

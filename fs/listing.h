@@ -15,6 +15,7 @@ struct sfs_numbering {
     struct sfs_totals *only; /* if set, the numbers are its partitions; the listing releases it */
     int width;               /* 0 for plain numbers, else as part-RRRRR.EXT */
     const char *extension;
+    bool are_folders; /* named part=R */
 };
 
 /* Zero-initialise it. */

@@ -24,14 +24,25 @@ static int find_unfinished(struct sfs_call *call, struct sfs_shuffle *shuffle, c
     return sfs_examine_attempt(call, found->place, &found->attributes);
 }
 
-static int look_up_draft(struct sfs_call *call, struct sfs_shuffle *shuffle, const char *name,
+static int look_up_draft(struct sfs_call *call, const struct sfs_inode *directory, const char *name,
                          struct sfs_found *found)
 {
-    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = find_attempt(call, shuffle, name);
+    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = find_attempt(call, directory->shuffle, name);
     if (!draft ||
         (sfs_attempt_entry(draft)->is_hidden && !sfs_process_is_removing(call->thread, true)))
         return sfs_fail_not_found(call);
-    return sfs_find_draft(call, draft, found);
+    return sfs_attempt_entry(draft)->is_folder
+               ? sfs_find_draft_folder(call, directory, draft, found)
+               : sfs_find_draft(call, draft, found);
+}
+
+/* The kernel will not rename a folder onto a file, but the commit is what has to judge a retry, or
+ * a lost map that is written again. So such a rename is not shown its target. */
+static bool may_be_renaming_folder(struct sfs_call *call, struct sfs_shuffle *shuffle)
+{
+    struct sfs_entry_filter folders = {sfs_shuffle_id(shuffle), .only_folders = true};
+    SFS_AUTO_ATTEMPT struct sfs_attempt *folder = sfs_attempts_find(call->fs->attempts, folders);
+    return folder && sfs_process_is_renaming(call->thread);
 }
 
 static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const char *name,
@@ -39,7 +50,9 @@ static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const
 {
     struct sfs_shuffle *shuffle = directory->shuffle;
     if (sfs_is_draft_name(name))
-        return look_up_draft(call, shuffle, name, found);
+        return look_up_draft(call, directory, name, found);
+    if (may_be_renaming_folder(call, shuffle))
+        return sfs_fail_not_found(call);
     /* Attempts first: one that commits between the two steps is then in both, not in neither. */
     SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = find_attempt(call, shuffle, name);
     struct sfs_map_facts facts;
@@ -66,10 +79,21 @@ static int look_up_map(struct sfs_call *call, struct sfs_inode *directory, const
     return sfs_fail_not_found(call);
 }
 
-static int list_attempt(void *listing, const struct sfs_entry *entry, const char *name,
+struct filling {
+    struct sfs_listing *listing;
+    const struct sfs_inode *directory;
+};
+
+static int list_attempt(void *context, const struct sfs_entry *entry, const char *name,
                         const char *failure, struct sfs_error *err)
 {
     (void)failure;
+    const struct filling *filling = context;
+    struct sfs_listing *listing = filling->listing;
+    if (entry->is_folder)
+        return sfs_listing_add(listing, name,
+                               sfs_inode_number(sfs_draft_folder_key(filling->directory, entry), 0),
+                               S_IFDIR, err);
     uint64_t shuffle = sfs_shuffle_id(entry->shuffle);
     struct sfs_inode_key key =
         sfs_entry_is_draft(entry)
@@ -85,8 +109,8 @@ static int list_maps(struct sfs_call *call, struct sfs_inode *directory,
     struct sfs_attempts *attempts = call->fs->attempts;
     SFS_TRY(sfs_shuffle_settle(attempts, shuffle, NULL, &call->wait, &call->err));
     /* Attempts first, as in a look-up. */
-    SFS_TRY(sfs_registry_list(&attempts->registry, directory->key.shuffle, list_attempt, listing,
-                              &call->err));
+    SFS_TRY(sfs_registry_list(&attempts->registry, directory->key.shuffle, list_attempt,
+                              &(struct filling){listing, directory}, &call->err));
     struct sfs_summary summary = sfs_shuffle_summary(shuffle);
     struct sfs_wait wait = sfs_runtime_wait(call->fs->runtime, &call->wait);
     SFS_AUTO_ROSTER struct sfs_roster *roster =
@@ -117,8 +141,30 @@ static struct sfs_handle *create_map(struct sfs_call *call, struct sfs_inode *di
     return handle;
 }
 
+static int make_draft_folder(struct sfs_call *call, struct sfs_inode *directory, const char *name,
+                             struct sfs_found *found)
+{
+    struct sfs_shuffle *shuffle = directory->shuffle;
+    if (!sfs_is_draft_name(name)) {
+        sfs_error_set(&call->err, EPERM,
+                      "a folder in map/ must be a draft: write to '%s.tmp' and rename that", name);
+        sfs_shuffle_note_error(shuffle, sfs_topic(SFS_TOPIC_BEGIN), &call->err);
+        return -1;
+    }
+    SFS_AUTO_ATTEMPT struct sfs_attempt *draft = sfs_begin_attempt(
+        call, shuffle, (struct sfs_attempt_options){SFS_DRAFT, name, .is_folder = true});
+    return draft ? sfs_find_draft_folder(call, directory, draft, found) : -1;
+}
+
+static int check_may_go(struct sfs_call *call, const struct sfs_inode *directory, const char *name)
+{
+    SFS_AUTO_ATTEMPT struct sfs_attempt *attempt = find_attempt(call, directory->shuffle, name);
+    return attempt ? sfs_check_draft_is_empty(call, attempt) : 0;
+}
+
 static int remove_map(struct sfs_call *call, struct sfs_inode *directory, const char *name)
 {
+    SFS_TRY(check_may_go(call, directory, name));
     SFS_TRY(sfs_shuffle_remove_map(call->fs->attempts, directory->shuffle, name, &call->wait,
                                    &call->err));
     sfs_inode_retire(call->fs, sfs_inode_key(&sfs_kind_unfinished_map, directory->key.shuffle,
@@ -137,7 +183,7 @@ static int rename_draft(struct sfs_call *call, struct sfs_inode *directory, cons
     if (sfs_attempt_entry(draft)->kind == SFS_NAMED_DRAFT)
         return SFS_FAIL(&call->err, EBUSY, "the command that writes the draft commits it");
     if (sfs_is_draft_name(to))
-        return sfs_attempt_rename(draft, to, &call->err);
+        return check_may_go(call, directory, to) ?: sfs_attempt_rename(draft, to, &call->err);
     return sfs_commit_draft(call, draft, to);
 }
 
@@ -146,5 +192,6 @@ const struct sfs_kind sfs_kind_maps = {.name = "map",
                                        .look_up = look_up_map,
                                        .list = list_maps,
                                        .create = create_map,
+                                       .make_directory = make_draft_folder,
                                        .remove = remove_map,
                                        .rename = rename_draft};

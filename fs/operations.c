@@ -9,6 +9,7 @@
 
 #define LASTING_SECONDS 86400.0
 enum { READ_BLOCK = 128 << 10, WRITE_BLOCK = 256 << 10, MOST_BACKGROUND = 1024 };
+_Static_assert(SFS_LARGEST_TRANSFER <= SFS_LONGEST_BUNDLED_READ, "any READ can be served");
 enum { QUEUED_LOOKUP_MS = 100, QUEUED_LOOKUP_TRY_MS = 25 };
 
 /* Timers and Go's scheduler interrupt requests too, and must fail nothing. */
@@ -235,12 +236,13 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mo
 {
     (void)mode;
     BEGIN(request, parent);
-    const struct sfs_kind *kind = place.inode->kind;
+    struct sfs_inode *directory = place.inode;
+    const struct sfs_kind *kind = directory->kind;
     struct sfs_found found;
-    reply_found(&call,
-                kind->make_directory ? kind->make_directory(&call, name, &found)
-                                     : refuse(&call, EPERM),
-                &found);
+    if (check_may_change(&call, directory, kind->make_directory) != 0)
+        reply_status(&call, -1);
+    else
+        reply_found(&call, kind->make_directory(&call, directory, name, &found), &found);
 }
 
 static void on_remove(fuse_req_t request, fuse_ino_t parent, const char *name)
@@ -250,6 +252,21 @@ static void on_remove(fuse_req_t request, fuse_ino_t parent, const char *name)
     const struct sfs_kind *kind = directory->kind;
     reply_status(&call, check_may_change(&call, directory, kind->remove)
                             ?: kind->remove(&call, directory, name));
+}
+
+static int move(struct sfs_call *call, struct sfs_inode *directory, const char *from,
+                fuse_ino_t new_parent, const char *to)
+{
+    const struct sfs_kind *kind = directory->kind;
+    if (!kind->move)
+        return refuse(call, kind->rename ? EXDEV : EPERM);
+    struct sfs_inode *destination = sfs_place_get(call->fs, new_parent).inode;
+    if (!destination)
+        return refuse(call, ESTALE);
+    int result = destination->kind != kind ? refuse(call, EXDEV)
+        : check_may_change(call, directory, true) ?: kind->move(call, directory, from, destination, to);
+    sfs_inode_release(call->fs, destination);
+    return result;
 }
 
 static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *from,
@@ -262,7 +279,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *from,
     if (flags & ~(unsigned)RENAME_NOREPLACE)
         reply_status(&call, refuse(&call, EINVAL));
     else if (new_parent != parent)
-        reply_status(&call, refuse(&call, kind->rename ? EXDEV : EPERM));
+        reply_status(&call, move(&call, directory, from, new_parent, to));
     else
         reply_status(&call, check_may_change(&call, directory, kind->rename)
                                 ?: kind->rename(&call, directory, from, to));
@@ -273,11 +290,11 @@ static void register_handle(struct sfs_filesystem *fs, struct sfs_handle *handle
 {
     handle->inode = sfs_inode_retain(fs, inode);
     file->fh = (uintptr_t)handle;
-    file->keep_cache = handle->kind->cached;
+    file->keep_cache = handle->kind->cached && !handle->kind->changes;
     file->direct_io = !handle->kind->cached;
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
-    /* A cached file is only read, so its close needs no request. */
-    file->noflush = handle->kind->cached;
+    /* Such a file is only read, so its close needs no request. */
+    file->noflush = file->keep_cache;
 #endif
     SFS_LOCKED(&fs->lock);
     DL_APPEND(fs->handles, handle);

@@ -157,6 +157,25 @@ bool sfs_process_is_creating(pid_t thread)
     }
 }
 
+bool sfs_process_is_renaming(pid_t thread)
+{
+    struct system_call call;
+    if (!read_system_call(thread, &call))
+        return false;
+    switch (call.number) {
+#ifdef SYS_rename
+    case SYS_rename:
+#endif
+#ifdef SYS_renameat
+    case SYS_renameat:
+#endif
+    case SYS_renameat2:
+        return true;
+    default:
+        return false;
+    }
+}
+
 struct search {
     dev_t device;
     uint64_t inode;

@@ -25,6 +25,9 @@ bool sfs_process_is_removing(pid_t thread, bool if_unknown);
  * access. False where /proc won't say. */
 bool sfs_process_is_creating(pid_t thread);
 
+/* During its LOOKUP: whether that is for a rename. False where /proc won't say. */
+bool sfs_process_is_renaming(pid_t thread);
+
 /* Whether this one has the file open: at all, or as its standard output. */
 bool sfs_process_holds(pid_t thread, dev_t device, uint64_t inode);
 bool sfs_process_prints_to(pid_t thread, dev_t device, uint64_t inode);

@@ -24,6 +24,9 @@ static struct reduce_view view_of(struct sfs_shuffle *shuffle)
                   .extension = sfs_format_of(summary.format)->extension}};
     (void)snprintf(view.incomplete_name, sizeof view.incomplete_name, "part-incomplete.%s",
                    view.names.extension);
+    view.names.are_folders = summary.format == SFS_FILES;
+    if (view.names.are_folders)
+        view.names.set = sfs_partition_folder_set(shuffle);
     return view;
 }
 
@@ -46,8 +49,14 @@ static int look_up_partition(struct sfs_call *call, struct sfs_inode *directory,
                              struct sfs_found *found)
 {
     struct sfs_shuffle *shuffle = directory->shuffle;
-    SFS_TRY(sfs_shuffle_settle_partitions(call->fs->attempts, shuffle, &call->wait, &call->err));
+    /* A glob would pass over a folder whose look-up fails, and these need no tracker. */
+    struct sfs_summary known = sfs_shuffle_summary(shuffle);
+    if (known.format != SFS_FILES || !known.settings_fixed)
+        SFS_TRY(
+            sfs_shuffle_settle_partitions(call->fs->attempts, shuffle, &call->wait, &call->err));
     struct reduce_view view = view_of(shuffle);
+    if (view.names.are_folders)
+        return sfs_find_partition_folder(call, shuffle, name, found);
     struct sfs_content content = {shuffle, .identity = view.summary.stamp};
     if (parse_partition(&view, name, &content.first))
         return sfs_find_content(call, &content, found);
@@ -63,11 +72,12 @@ static int list_partitions(struct sfs_call *call, struct sfs_inode *directory,
     struct sfs_shuffle *shuffle = directory->shuffle;
     SFS_TRY(sfs_shuffle_settle_partitions(call->fs->attempts, shuffle, &call->wait, &call->err));
     struct reduce_view view = view_of(shuffle);
-    if (!view.summary.complete)
+    /* Each folder has a file that cannot be opened, so that no filter on `part` avoids them all. */
+    if (!view.summary.complete && !view.names.are_folders)
         return sfs_listing_add_kind(listing, view.incomplete_name, &sfs_kind_incomplete, shuffle,
                                     &call->err);
     listing->numbered = view.names;
-    if (view.summary.list_empty)
+    if (view.summary.list_empty || !view.summary.complete)
         return 0;
     struct sfs_wait wait = sfs_runtime_wait(call->fs->runtime, &call->wait);
     SFS_AUTO_TOTALS struct sfs_totals *totals =
@@ -87,7 +97,9 @@ static int forget_partition(struct sfs_call *call, struct sfs_inode *directory, 
 {
     struct reduce_view view = view_of(directory->shuffle);
     struct sfs_content content = {directory->shuffle, .identity = view.summary.stamp};
-    if (parse_partition(&view, name, &content.first))
+    if (view.names.are_folders)
+        sfs_forget_partition_folder(call, directory->shuffle, name);
+    else if (parse_partition(&view, name, &content.first))
         sfs_file_forget(call->fs->reading, &content);
     return 0;
 }

@@ -49,8 +49,10 @@ static int list_root(struct sfs_call *call, struct sfs_inode *root, struct sfs_l
     return 0;
 }
 
-static int make_shuffle(struct sfs_call *call, const char *name, struct sfs_found *found)
+static int make_shuffle(struct sfs_call *call, struct sfs_inode *root, const char *name,
+                        struct sfs_found *found)
 {
+    (void)root;
     SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle = sfs_shuffle_create(
         call->fs->catalog, name, sfs_slice_of(""), call->caller, false, &call->wait, &call->err);
     return find_shuffle(call, shuffle, found);

@@ -124,11 +124,15 @@ struct sfs_kind {
     int (*list)(struct sfs_call *call, struct sfs_inode *directory, struct sfs_listing *listing);
     struct sfs_handle *(*create)(struct sfs_call *call, struct sfs_inode *directory,
                                  const char *name, int flags, struct sfs_found *found);
-    int (*make_directory)(struct sfs_call *call, const char *name, struct sfs_found *found);
+    int (*make_directory)(struct sfs_call *call, struct sfs_inode *directory, const char *name,
+                          struct sfs_found *found);
     /* Both unlink and rmdir; the kernel has checked which fits. */
     int (*remove)(struct sfs_call *call, struct sfs_inode *directory, const char *name);
     int (*rename)(struct sfs_call *call, struct sfs_inode *directory, const char *from,
                   const char *to);
+    /* A rename to another directory of the same kind. */
+    int (*move)(struct sfs_call *call, struct sfs_inode *directory, const char *from,
+                struct sfs_inode *destination, const char *to);
 };
 
 /* Embed one in each open file's state. Any function but `release` may be NULL. */
@@ -140,7 +144,8 @@ struct sfs_handle {
 };
 
 struct sfs_handle_kind {
-    bool cached; /* through the page cache; others are direct */
+    bool cached;  /* through the page cache; others are direct */
+    bool changes; /* so its pages last only until the next open */
     int (*read)(struct sfs_call *call, struct sfs_handle *handle, struct sfs_read read);
     int (*write)(struct sfs_call *call, struct sfs_handle *handle, uint64_t offset,
                  struct sfs_slice bytes);
@@ -205,7 +210,23 @@ struct sfs_handle *sfs_open_unfinished_map(struct sfs_call *call, struct sfs_ino
 int sfs_find_draft(struct sfs_call *call, struct sfs_attempt *draft, struct sfs_found *found);
 int sfs_commit_draft(struct sfs_call *call, struct sfs_attempt *draft, const char *name);
 
-/* attempt_file.c: what those two share. */
+/* draft_folder.c. `maps` is the view of map/ that the draft is seen in. */
+struct sfs_inode_key sfs_draft_folder_key(const struct sfs_inode *maps,
+                                          const struct sfs_entry *draft);
+int sfs_find_draft_folder(struct sfs_call *call, const struct sfs_inode *maps,
+                          struct sfs_attempt *draft, struct sfs_found *found);
+/* ENOTEMPTY for a folder that holds anything. */
+int sfs_check_draft_is_empty(struct sfs_call *call, struct sfs_attempt *draft);
+
+/* partition_folder.c. The folder of partition R is member R + 1 of the set. */
+#define SFS_PARTITION_PREFIX "part="
+struct sfs_inode_key sfs_partition_folder_set(struct sfs_shuffle *shuffle);
+int sfs_find_partition_folder(struct sfs_call *call, struct sfs_shuffle *shuffle, const char *name,
+                              struct sfs_found *found);
+void sfs_forget_partition_folder(struct sfs_call *call, struct sfs_shuffle *shuffle,
+                                 const char *name);
+
+/* attempt_file.c: what drafts and unfinished maps share. */
 struct sfs_attempt *sfs_begin_attempt(struct sfs_call *call, struct sfs_shuffle *shuffle,
                                       struct sfs_attempt_options options);
 /* Waits for this node's closes of the map that have records, and renews the call's wait. */

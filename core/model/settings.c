@@ -19,7 +19,7 @@ struct key {
     const char *const *choices;
 };
 
-static const char *const formats[] = {"tsv", "csv", "jsonl", "pairs", "framed", NULL};
+static const char *const formats[] = {"tsv", "csv", "jsonl", "pairs", "framed", "files", NULL};
 static const char *const commits[] = {"close", "rename", NULL};
 static const char *const orders[] = {"none",         "key",    "numeric", "key-desc",
                                      "numeric-desc", "random", NULL};
@@ -31,7 +31,8 @@ static const char *const orders[] = {"none",         "key",    "numeric", "key-d
 static const struct key keys[] = {
     {KEY(partitions, NULL, COUNT, "1 to 1048576", "200"), 1, SFS_MAX_PARTITIONS},
     {KEY(maps, NULL, COUNT, "1 to 1000000", NULL), 1, SFS_MAX_MAPS},
-    {KEY(format, NULL, CHOICE, "tsv, csv, jsonl, pairs or framed", "tsv"), .choices = formats},
+    {KEY(format, NULL, CHOICE, "tsv, csv, jsonl, pairs, framed or files", "tsv"),
+     .choices = formats},
     {KEY(commit, NULL, CHOICE, "close or rename", "close"), .choices = commits},
     {KEY(delimiter, NULL, BYTE, "one byte, \\t or \\xHH; no line end or quote", NULL)},
     {KEY(escape, NULL, BYTE, "one byte or none; no line end", NULL)},
@@ -515,6 +516,8 @@ bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struc
     if (settings->skip || settings->comment[0] || settings->null[0] || settings->in_order ||
         settings->replicas > 1 || orders_by_name_with_colon(settings) ||
         combines_in_a_later_way(settings) || settings->seed || sfs_settings_random(settings))
+        return false;
+    if (settings->format == SFS_FILES)
         return false;
     if (settings->edition == SFS_FIRST_EDITION)
         return true;

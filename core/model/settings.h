@@ -14,7 +14,7 @@ enum {
 };
 #define SFS_MAX_SETTINGS_TEXT (32 * SFS_MIB)
 
-enum sfs_format_id { SFS_TSV, SFS_CSV, SFS_JSONL, SFS_PAIRS, SFS_FRAMED };
+enum sfs_format_id { SFS_TSV, SFS_CSV, SFS_JSONL, SFS_PAIRS, SFS_FRAMED, SFS_FILES };
 enum sfs_commit_mode { SFS_COMMIT_CLOSE, SFS_COMMIT_RENAME };
 enum sfs_order {
     SFS_ORDER_NONE,

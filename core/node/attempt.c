@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "node/facts.h"
 #include "node/registration.h"
+#include "write/folder_input.h"
 
 #include <inttypes.h>
 
@@ -27,8 +28,10 @@ struct sfs_attempt {
     struct sfs_error ending; /* why it takes no more bytes */
     bool missed_bytes;       /* that came while it was committing */
     bool header_checked, is_marked;
+    struct sfs_draft_folder *folder; /* NULL unless it is one; never changed while COMMITTING */
 
-    struct sfs_writer *writer;
+    struct sfs_writer *writer; /* a folder has none until it commits */
+    bool uses_shuffle;
     uint64_t settings_version;
     char map[SFS_NAME_SIZE]; /* empty while a plain draft has none */
     bool in_doubt;           /* it may have committed */
@@ -53,6 +56,7 @@ void sfs_attempt_release(struct sfs_attempt *attempt)
     if (--attempt->entry.references > 0)
         return;
     sfs_shuffle_release(attempt->entry.shuffle);
+    sfs_draft_folder_free(attempt->folder);
     free(attempt->warnings);
     free(attempt);
 }
@@ -149,10 +153,10 @@ static void hand_back(struct sfs_attempt *attempt, enum sfs_attempt_state next,
 
 static void close_writer(struct sfs_attempt *attempt, bool keep)
 {
-    if (!attempt->writer)
-        return;
     sfs_writer_close(SFS_TAKE(attempt->writer), keep);
-    sfs_usage_end(sfs_shuffle_usage(attempt->entry.shuffle));
+    if (attempt->uses_shuffle)
+        sfs_usage_end(sfs_shuffle_usage(attempt->entry.shuffle));
+    attempt->uses_shuffle = false;
 }
 
 /* Returns whether the tracker has heard. If not, a heartbeat tells it that nobody writes this. */
@@ -187,6 +191,10 @@ static void unlist(struct sfs_attempt *attempt)
 {
     sfs_registry_remove(&attempt->attempts->registry, &attempt->entry);
     sfs_closes_remove(&attempt->attempts->closes, &attempt->closable);
+    if (!attempt->folder)
+        return;
+    SFS_LOCKED(&attempt->lock);
+    sfs_draft_folder_clear(attempt->folder);
 }
 
 /* For one that has committed or been removed, of which there is nothing more to tell. */
@@ -300,17 +308,32 @@ static int check_may_write(const struct sfs_attempt *attempt, const struct sfs_r
                         "this node can only read: without --listen no peer could fetch its maps");
     if (attempt->attempts->runtime->duty != SFS__DUTY__SERVING)
         return SFS_FAIL(err, EROFS, "this node is being drained, and takes no new maps");
+    if (recipe->settings.format == SFS_FILES && !attempt->folder)
+        return SFS_FAIL(err, EPERM,
+                        "format=files takes folders, not single files: write "
+                        "map/NAME.tmp/ANYNAME=R/FILE, and rename NAME.tmp to NAME");
     if (attempt->entry.kind == SFS_ON_CLOSE && recipe->settings.commit == SFS_COMMIT_RENAME)
         return SFS_FAIL(err, EPERM, "commit=rename: write to '%s.tmp' and rename that",
                         attempt->map);
     return sfs_writer_check_settings(&recipe->settings, err);
 }
 
+static struct sfs_writer_options writer_options(const struct sfs_attempt *attempt,
+                                                struct sfs_recipe *recipe)
+{
+    const struct sfs_runtime *runtime = attempt->attempts->runtime;
+    return (struct sfs_writer_options){recipe,
+                                       runtime->store,
+                                       runtime->workers,
+                                       sfs_shuffle_id(attempt->entry.shuffle),
+                                       attempt->entry.id,
+                                       attempt->map};
+}
+
 static int try_start(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
                      const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct sfs_shuffle *shuffle = attempt->entry.shuffle;
-    struct sfs_runtime *runtime = attempt->attempts->runtime;
     *verdict = (struct sfs_verdict){0};
     if (!sfs_shuffle_is_leased(shuffle) && !sfs_shuffle_summary(shuffle).settings_fixed)
         SFS_TRY(sfs_shuffle_refresh(shuffle, wait, err));
@@ -327,12 +350,11 @@ static int try_start(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
         SFS_TRY(sfs_register_settings_fixed(shuffle, summary.settings_version, verdict, wait, err));
     if (sfs_shuffle_is_gone(shuffle))
         return SFS_FAIL(err, ENOENT, "the shuffle has been removed");
-    struct sfs_writer_options options = {
-        recipe,      runtime->store, runtime->workers, sfs_shuffle_id(shuffle), attempt->entry.id,
-        attempt->map};
-    if (!(attempt->writer = sfs_writer_new(&options, err)))
+    struct sfs_writer_options options = writer_options(attempt, recipe);
+    if (!attempt->folder && !(attempt->writer = sfs_writer_new(&options, err)))
         return -1;
     sfs_usage_begin(sfs_shuffle_usage(shuffle));
+    attempt->uses_shuffle = true;
     return 0;
 }
 
@@ -367,6 +389,13 @@ static struct sfs_attempt *new_attempt(struct sfs_attempts *attempts, struct sfs
     return attempt;
 }
 
+static int make_folder(struct sfs_attempt *draft, struct sfs_error *err)
+{
+    draft->entry.is_folder = true;
+    draft->folder = sfs_draft_folder_new(draft->attempts->runtime->store, draft->entry.id, err);
+    return draft->folder ? 0 : -1;
+}
+
 struct sfs_attempt *sfs_attempt_begin(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
                                       struct sfs_attempt_options options,
                                       const struct sfs_wait *caller, struct sfs_error *err)
@@ -378,13 +407,17 @@ struct sfs_attempt *sfs_attempt_begin(struct sfs_attempts *attempts, struct sfs_
         return NULL;
     SFS_AUTO_ATTEMPT struct sfs_attempt *attempt =
         new_attempt(attempts, shuffle, options.kind, ++attempts->last_id, err);
-    if (!attempt)
+    if (!attempt || (options.is_folder && make_folder(attempt, err) < 0))
         return NULL;
     struct sfs_entry *entry = &attempt->entry;
     struct sfs_entry_filter namesakes = {sfs_shuffle_id(shuffle), options.name, .except = entry};
     SFS_AUTO_ATTEMPT struct sfs_attempt *replaced =
         sfs_entry_is_draft(entry) ? sfs_attempts_find(attempts, namesakes) : NULL;
-    if (replaced)
+    if (replaced && (replaced->folder || attempt->folder) && !replaced->entry.is_hidden) {
+        sfs_error_set(err, EEXIST, "there is a draft '%s'", options.name);
+        return NULL;
+    }
+    if (replaced && !attempt->folder)
         entry->file_id = replaced->entry.file_id;
     sfs_name_copy(attempt->map, map ?: "");
     struct sfs_wait wait = sfs_runtime_wait(attempts->runtime, caller);
@@ -406,14 +439,15 @@ int sfs_attempt_recover(struct sfs_attempts *attempts, struct sfs_shuffle *shuff
 {
     SFS_AUTO_ATTEMPT struct sfs_attempt *draft =
         new_attempt(attempts, shuffle, SFS_DRAFT, mark.attempt, err);
-    if (!draft)
+    if (!draft || (mark.is_folder && make_folder(draft, err) < 0))
         return -1;
     draft->state = SFS_FAILED;
     draft->is_marked = true;
-    draft->entry.is_hidden = true;
+    draft->entry.is_hidden = !mark.is_folder;
     sfs_error_set(&draft->ending, EIO,
-                  "the daemon restarted, and the draft's records were lost; truncate or remove it, "
-                  "and write it from its beginning");
+                  "the daemon restarted, and the draft's %s, and write it from its beginning",
+                  mark.is_folder ? "files were lost; remove it"
+                                 : "records were lost; truncate or remove it");
     SFS_TRY(sfs_registry_add(&attempts->registry, &draft->entry, mark.name, err));
     sfs_registry_note_failure(&attempts->registry, &draft->entry, draft->ending.message);
     return 0;
@@ -429,7 +463,8 @@ void sfs_attempt_reveal(struct sfs_attempt *draft)
 /* Needs the lock. */
 static int mark(struct sfs_attempt *attempt, const char *name, struct sfs_error *err)
 {
-    struct sfs_draft_mark mark = {sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id, name};
+    struct sfs_draft_mark mark = {sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id, name,
+                                  attempt->entry.is_folder};
     SFS_TRY(sfs_draft_mark_set(attempt->attempts->runtime->store->root_fd, mark, err));
     attempt->attempts->has_new_marks = attempt->is_marked = true;
     return 0;
@@ -468,6 +503,18 @@ static int check_header(struct sfs_shuffle *shuffle, uint64_t fingerprint,
     return sfs_check_header_fits(&header, fingerprint, err);
 }
 
+int sfs_attempt_count_bytes(struct sfs_attempt *attempt, uint64_t count, struct sfs_error *err)
+{
+    /* Even bytes that are refused make it a draft with something to lose. */
+    attempt->entry.size += count;
+    attempt->modified_ns = sfs_wall_ns();
+    attempt->attempts->runtime->written_bytes += count;
+    char name[SFS_NAME_SIZE];
+    if (attempt->entry.kind == SFS_DRAFT && !attempt->is_marked && sfs_attempt_name(attempt, name))
+        return mark(attempt, name, err);
+    return 0;
+}
+
 /* Needs the lock. */
 static int feed_writer(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
                        struct sfs_error *err)
@@ -478,13 +525,7 @@ static int feed_writer(struct sfs_attempt *attempt, uint64_t offset, struct sfs_
                         "a write at byte %" PRIu64 " follows %" PRIu64
                         " bytes; maps are written in sequence",
                         offset, (uint64_t)entry->size);
-    /* Even bytes that are refused make it a draft with something to lose. */
-    entry->size += bytes.length;
-    attempt->modified_ns = sfs_wall_ns();
-    attempt->attempts->runtime->written_bytes += bytes.length;
-    char name[SFS_NAME_SIZE];
-    if (entry->kind == SFS_DRAFT && !attempt->is_marked && sfs_attempt_name(attempt, name))
-        SFS_TRY(mark(attempt, name, err));
+    SFS_TRY(sfs_attempt_count_bytes(attempt, bytes.length, err));
     int result = sfs_writer_write(attempt->writer, bytes, err);
     entry->spills = sfs_writer_spills(attempt->writer);
     return result;
@@ -493,6 +534,8 @@ static int feed_writer(struct sfs_attempt *attempt, uint64_t offset, struct sfs_
 int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
                       const struct sfs_wait *wait, struct sfs_error *err)
 {
+    if (attempt->folder)
+        return SFS_FAIL(err, EISDIR, "the draft is a folder");
     uint64_t fingerprint = 0;
     {
         SFS_LOCKED(&attempt->lock);
@@ -524,6 +567,47 @@ int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_s
         return 0;
     sfs_attempt_fail(attempt, err, wait);
     return -1;
+}
+
+/* Needs the lock, and may drop it meanwhile. */
+static int check_may_change(struct sfs_attempt *attempt, enum sfs_folder_use use,
+                            const struct sfs_wait *wait, struct sfs_error *err)
+{
+    while (attempt->state == SFS_STARTING)
+        pthread_cond_wait(&attempt->changed, &attempt->lock);
+    /* Its map has been made, and another rename would commit that and not what is here by then. */
+    while (attempt->state == SFS_FINISHED) {
+        struct sfs_error why;
+        sfs_error_set(&why, EBUSY,
+                      "it was changed after a rename that did not go through; remove it");
+        pthread_mutex_unlock(&attempt->lock);
+        sfs_attempt_fail(attempt, &why, wait);
+        pthread_mutex_lock(&attempt->lock);
+    }
+    if (attempt->state == SFS_COMMITTING) {
+        attempt->missed_bytes |= use == SFS_TO_CHANGE;
+        return SFS_FAIL(err, EBUSY, "the draft is being committed");
+    }
+    if (attempt->state == SFS_WRITING || (attempt->state == SFS_FAILED && use == SFS_TO_REMOVE))
+        return 0;
+    *err = attempt->ending;
+    return -1;
+}
+
+struct sfs_draft_folder *sfs_attempt_lock_folder(struct sfs_attempt *attempt,
+                                                 enum sfs_folder_use use,
+                                                 const struct sfs_wait *wait, struct sfs_error *err)
+{
+    pthread_mutex_lock(&attempt->lock);
+    if (use == SFS_TO_READ || check_may_change(attempt, use, wait, err) == 0)
+        return attempt->folder;
+    pthread_mutex_unlock(&attempt->lock);
+    return NULL;
+}
+
+void sfs_attempt_unlock_folder(struct sfs_attempt *attempt)
+{
+    pthread_mutex_unlock(&attempt->lock);
 }
 
 /* Closing */
@@ -674,6 +758,39 @@ static int finish_and_commit(struct sfs_attempt *attempt, const struct sfs_wait 
     return keep_draft(attempt, SFS_FINISHED, wait);
 }
 
+static int write_folder(struct sfs_attempt *attempt, const struct sfs_wait *wait,
+                        struct sfs_error *err)
+{
+    struct sfs_shuffle *shuffle = attempt->entry.shuffle;
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    SFS_AUTO_RECIPE struct sfs_recipe *recipe = sfs_shuffle_recipe(shuffle, &summary, wait, err);
+    struct sfs_writer_options options = writer_options(attempt, recipe);
+    if (!recipe || !(attempt->writer = sfs_writer_new(&options, err)))
+        return -1;
+    struct sfs_draft_files files = {0};
+    pthread_mutex_lock(&attempt->lock);
+    int result = sfs_draft_folder_list(attempt->folder, &files, err);
+    pthread_mutex_unlock(&attempt->lock);
+    if (result == 0)
+        result = sfs_write_folder(attempt->writer, &options, &files, wait, err);
+    free(files.each);
+    return result == 0 && sfs_writer_finish(attempt->writer, attempt->map, err) ? 0 : -1;
+}
+
+/* The map is listed as failed, but the folder stays as it was. */
+static int refuse_folder(struct sfs_attempt *attempt, const struct sfs_error *why,
+                         const struct sfs_wait *wait)
+{
+    sfs_writer_close(SFS_TAKE(attempt->writer), false);
+    attempt->attempts->runtime->failed_attempts++;
+    struct sfs_error named = *why;
+    sfs_error_prefix(&named, "map '%s'", attempt->map);
+    sfs_shuffle_note_error(attempt->entry.shuffle, sfs_topic(attempt->map), &named);
+    if (deregister(attempt, why->message, wait))
+        sfs_shuffle_withdraw_error(attempt->entry.shuffle, sfs_topic(attempt->map));
+    return keep_draft(attempt, SFS_WRITING, wait);
+}
+
 /* The map must be known to have failed, or the shuffle could be sealed without it. */
 static int pass_on_ending(struct sfs_attempt *attempt, const char *map, const struct sfs_wait *wait,
                           struct sfs_error *err)
@@ -714,5 +831,7 @@ int sfs_attempt_commit(struct sfs_attempt *attempt, const char *map, const struc
     struct sfs_verdict verdict;
     if (register_attempt(attempt, &verdict, wait, err) < 0)
         return keep_draft(attempt, state, wait);
+    if (attempt->folder && !attempt->writer && write_folder(attempt, wait, err) < 0)
+        return refuse_folder(attempt, err, wait);
     return finish_and_commit(attempt, wait, err);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/attempts.h"
+#include "store/draft_folder.h"
 #include "store/draft_marks.h"
 
 enum sfs_attempt_state {
@@ -21,12 +22,13 @@ struct sfs_attempt_options {
     enum sfs_attempt_kind kind;
     const char *name; /* in map/; a draft replaces any of that name */
     const char *map;  /* for SFS_NAMED_DRAFT */
+    bool is_folder;   /* for SFS_DRAFT */
 };
 
 struct sfs_attempt *sfs_attempt_begin(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
                                       struct sfs_attempt_options options,
                                       const struct sfs_wait *caller, struct sfs_error *err);
-/* Brings back a draft that a restart cut short, as one that has failed and is hidden. */
+/* Brings back a draft that a restart cut short, as one that has failed. A file is hidden. */
 int sfs_attempt_recover(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
                         struct sfs_draft_mark mark, struct sfs_error *err);
 void sfs_attempt_reveal(struct sfs_attempt *draft);
@@ -54,6 +56,22 @@ const char *sfs_attempt_warnings(const struct sfs_attempt *attempt);
  * needed any more by the time that it calls the wait's `before_waiting`. */
 int sfs_attempt_write(struct sfs_attempt *attempt, uint64_t offset, struct sfs_slice bytes,
                       const struct sfs_wait *wait, struct sfs_error *err);
+
+enum sfs_folder_use {
+    SFS_TO_READ,
+    SFS_TO_REMOVE, /* which a draft that has failed still allows */
+    SFS_TO_CHANGE,
+};
+
+/* Gives the caller a draft folder's files, until it unlocks them. Only the commit reads them into
+ * a map, so one that is refused for what they hold leaves them to be mended. */
+struct sfs_draft_folder *sfs_attempt_lock_folder(struct sfs_attempt *attempt,
+                                                 enum sfs_folder_use use,
+                                                 const struct sfs_wait *wait,
+                                                 struct sfs_error *err);
+void sfs_attempt_unlock_folder(struct sfs_attempt *attempt);
+/* Call it, with the folder locked, before bytes are added to a file there. */
+int sfs_attempt_count_bytes(struct sfs_attempt *attempt, uint64_t count, struct sfs_error *err);
 
 /* Call this before a close returns. It sets *close, by which the next function is told that the
  * close was not the last. `likely_to_fail` is for whoever looks meanwhile. */

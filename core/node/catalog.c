@@ -237,7 +237,7 @@ static int check_summary(const Sfs__Summary *summary, struct sfs_error *err)
 {
     if (!summary->shuffle || !summary->progress || !summary->settings || !summary->header ||
         summary->settings->partitions - 1 >= SFS_MAX_PARTITIONS ||
-        summary->settings->format > SFS_FRAMED || summary->committed > SFS_MAX_MAPS)
+        summary->settings->format > SFS_FILES || summary->committed > SFS_MAX_MAPS)
         return SFS_FAIL(err, EPROTO, "malformed summary of a shuffle");
     return sfs_check_shuffle_name(summary->shuffle->name, err);
 }

@@ -40,7 +40,10 @@ static void free_makeup(struct makeup *makeup)
 static uint64_t id_of(const struct sfs_content *content)
 {
     uint64_t range = (uint64_t)content->first << 32 | (content->map ? content->end : 0);
-    return sfs_mix(sfs_mix(content->identity) + range);
+    uint64_t id = sfs_mix(sfs_mix(content->identity) + range);
+    return sfs_content_is_bundled(content)
+               ? sfs_mix(sfs_mix(id + content->file.map) + content->file.offset)
+               : id;
 }
 
 static int find_map(const struct sfs_content *content, struct sfs_map_facts *facts,
@@ -67,6 +70,11 @@ static int find_partition(const struct sfs_content *content, struct makeup *make
     SFS_TRY(check_stamp(content, summary->stamp, err));
     if (!summary->complete)
         return SFS_FAIL(err, ENODATA, "the shuffle is not complete");
+    if (makeup->recipe->settings.format == SFS_FILES && !sfs_content_is_bundled(content))
+        return SFS_FAIL(
+            err, EISDIR,
+            "with format=files a partition is a folder; read the files in reduce/part=%u",
+            content->first);
     /* All records would count as having one key, which is never what was meant. */
     size_t absent = (size_t)__builtin_ffs((int)summary->absent_keys);
     if (absent > 0 && absent <= makeup->recipe->key_count)
@@ -117,6 +125,9 @@ static int plan_partition(struct sfs_file *file, const struct sfs_content *conte
         return removed_is_stale(err);
     SFS_TRY(check_stamp(content, summary.stamp, err));
     file->locator.maps_version = summary.maps_version;
+    if (sfs_content_is_bundled(content))
+        return sfs_plan_bundled_file(plan, &file->locator.base, roster, content->first,
+                                     content->file, wait, err);
     if (!file->computes)
         sfs_buffer_add(&plan->prefix, sfs_buffer_slice(&file->makeup.output_header));
     SFS_TRY(sfs_buffer_check(&plan->prefix, err));

@@ -10,11 +10,18 @@ struct sfs_content {
     const char *map;     /* NULL for a partition */
     uint64_t identity;   /* tells it from others of its name: the map's content id, or the stamp */
     uint32_t first, end; /* blocks of the map, or the one partition */
+    struct sfs_block_range file; /* within a partition of format=files; see partition_files.h */
 };
 
 struct sfs_file_facts {
     uint64_t size, time_ns;
 };
+
+/* A bundle starts with its list, so no file does. */
+static inline bool sfs_content_is_bundled(const struct sfs_content *content)
+{
+    return content->file.offset > 0;
+}
 
 /* Goes by what the node last heard, so that an open file can be examined without the tracker.
  * ENODATA for a partition of a shuffle that is not complete. Without `compute`, EAGAIN for a

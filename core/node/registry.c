@@ -61,6 +61,7 @@ struct sfs_entry *sfs_registry_find(struct sfs_registry *registry, struct sfs_en
         if (entry != filter.except && is_in_map_directory(entry, filter.shuffle) &&
             (!filter.newest || entry->serial <= filter.newest) &&
             (!filter.file_id || entry->file_id == filter.file_id) &&
+            (!filter.only_folders || entry->is_folder) &&
             (!filter.name || strcmp(entry->name, filter.name) == 0))
             newest = entry;
     if (newest)

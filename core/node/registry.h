@@ -21,6 +21,7 @@ struct sfs_entry {
     _Atomic uint64_t size, spills;
     atomic_bool is_registered; /* the tracker may have it open, and somebody here will end that */
     atomic_bool is_hidden; /* a draft from before a restart, which shows once it is written to */
+    bool is_folder;        /* of an SFS_DRAFT */
     uint64_t serial;       /* set by the registry, and higher for each later entry */
 
     /* Private to the registry. */
@@ -64,6 +65,7 @@ struct sfs_entry_filter {
     uint64_t newest;  /* none with a higher serial; 0 for all */
     const struct sfs_entry *except;
     uint64_t file_id; /* 0 for all */
+    bool only_folders;
 };
 
 /* The newest in map/ that passes, with a reference for the caller, or NULL. */

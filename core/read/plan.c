@@ -35,6 +35,19 @@ static int add_segment(struct sfs_plan *plan, struct sfs_locator *locator, struc
     return 0;
 }
 
+int sfs_plan_bundled_file(struct sfs_plan *plan, struct sfs_locator *locator,
+                          struct sfs_roster *roster, uint32_t partition,
+                          struct sfs_block_range file, const struct sfs_wait *wait,
+                          struct sfs_error *err)
+{
+    start(plan, roster);
+    plan->is_bundled = true;
+    plan->skipped = file.offset;
+    struct sfs_piece block = sfs_piece_of(&roster->maps[file.map], partition);
+    block.length = file.length;
+    return add_segment(plan, locator, block, wait, err);
+}
+
 /* Blocks whose holders are about to be asked for their lengths, all at once. */
 struct survey {
     struct sfs_plan *plan;
@@ -229,6 +242,7 @@ int sfs_plan_cut(const struct sfs_plan *plan, uint64_t offset, size_t length, ch
         *piece = sfs_piece_of(&plan->roster->maps[segment->map], segment->partition);
         piece->offset = at - segment->start;
         piece->length = MIN(MIN(end, segment_end) - at, longest - piece->offset % SFS_FRAME_SIZE);
+        piece->offset += plan->skipped;
         piece->out = out + (at - offset);
         at += piece->length;
         index += at == segment_end;

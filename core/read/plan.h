@@ -16,6 +16,8 @@ struct sfs_plan {
     size_t count, capacity;
     uint64_t size;
     bool has_remote;
+    bool is_bundled;  /* a file within one block, of which readers want only parts */
+    uint64_t skipped; /* of that block, before the file */
 };
 
 void sfs_plan_free(struct sfs_plan *plan);
@@ -28,6 +30,17 @@ int sfs_plan_partition(struct sfs_plan *plan, struct sfs_locator *locator,
 int sfs_plan_blocks(struct sfs_plan *plan, struct sfs_locator *locator, struct sfs_roster *roster,
                     uint32_t first, uint32_t end, const struct sfs_wait *wait,
                     struct sfs_error *err);
+
+/* Some bytes of a block of one of a roster's maps. */
+struct sfs_block_range {
+    uint32_t map;
+    uint64_t offset, length;
+};
+
+int sfs_plan_bundled_file(struct sfs_plan *plan, struct sfs_locator *locator,
+                          struct sfs_roster *roster, uint32_t partition,
+                          struct sfs_block_range file, const struct sfs_wait *wait,
+                          struct sfs_error *err);
 
 /* Blocks `first` up to but not including `end` of one of a roster's maps. */
 struct sfs_range {

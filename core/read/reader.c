@@ -1,5 +1,6 @@
 #include "read/reader.h"
 
+#include "codec/codec.h"
 #include "read/windows.h"
 
 /* The kernel's read-ahead arrives out of order, so "sequential" means near the furthest read. */
@@ -84,6 +85,9 @@ static int observe(struct sfs_reader *reader, const struct sfs_read *read, struc
         *err = reader->failure;
         return -1;
     }
+    /* A run of small reads would otherwise decode a frame for each. */
+    if (reader->plan.is_bundled)
+        return reader->plan.has_remote || read->length < SFS_FRAME_SIZE;
     uint64_t end = read->offset + read->length,
              slack = MIN(NEARBY, 4 * (reader->streak + read->length));
     if (read->offset > reader->frontier + slack || end + slack < reader->frontier)
@@ -102,6 +106,8 @@ static int read_windows(struct sfs_reader *reader, const struct sfs_read *read,
                         struct sfs_error *err)
 {
     _Static_assert(SFS_LONGEST_READ / SFS_WINDOW_STEP + 3 <= SFS_MOST_WINDOWS, "any read fits");
+    _Static_assert(SFS_LONGEST_BUNDLED_READ / SFS_FRAME_SIZE + 2 <= SFS_MOST_WINDOWS,
+                   "as does this");
     uint64_t end = read->offset + read->length,
              first = sfs_window_index(&reader->plan, read->offset);
     size_t count = sfs_window_index(&reader->plan, end - 1) - first + 1;

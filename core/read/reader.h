@@ -1,4 +1,5 @@
-/* Reads a planned file at any offset, and ahead of sequential callers. Thread-safe. */
+/* Reads a planned file at any offset, and ahead of sequential callers unless it is a bundled
+ * one. Thread-safe. */
 #pragma once
 
 #include "read/plan.h"
@@ -7,6 +8,7 @@
 
 /* The most that one read may ask for. */
 #define SFS_LONGEST_READ (4 * SFS_MIB)
+#define SFS_LONGEST_BUNDLED_READ SFS_MIB
 
 /* Receives all the bytes of a read at once. They are valid only during the call. */
 typedef int sfs_deliver_fn(void *context, const struct iovec *parts, int count,

@@ -15,14 +15,24 @@ struct sfs_load {
     struct sfs_load *prev, *next;
 };
 
+static size_t step_of(const struct sfs_plan *plan)
+{
+    return plan->is_bundled ? SFS_FRAME_SIZE : SFS_WINDOW_STEP;
+}
+
+static size_t room_of(const struct sfs_plan *plan)
+{
+    return plan->is_bundled ? SFS_FRAME_SIZE : WINDOW_SIZE;
+}
+
 static uint64_t window_start(const struct sfs_plan *plan, uint64_t index)
 {
-    return sfs_plan_frame_start(plan, index * SFS_WINDOW_STEP);
+    return sfs_plan_frame_start(plan, index * step_of(plan));
 }
 
 uint64_t sfs_window_index(const struct sfs_plan *plan, uint64_t offset)
 {
-    uint64_t index = offset / SFS_WINDOW_STEP;
+    uint64_t index = offset / step_of(plan);
     return index + (offset >= window_start(plan, index + 1));
 }
 
@@ -41,7 +51,7 @@ static struct sfs_cache_key key_of(const struct sfs_windows *windows, uint64_t i
 static bool try_admit(struct sfs_load *load, bool ahead)
 {
     struct sfs_read_context *context = context_of(load->windows);
-    size_t allowance = MAX(sfs_budget_limit(context->budget) / 4, 8 * SFS_MIB) / WINDOW_SIZE;
+    size_t allowance = MAX(sfs_budget_limit(context->budget) / 4, 8 * SFS_MIB);
     SFS_LOCKED(&context->lock);
     load->started_ms = sfs_now_ms();
     size_t busy = 0;
@@ -49,8 +59,9 @@ static bool try_admit(struct sfs_load *load, bool ahead)
     for (const struct sfs_load *other = context->loads;
          other && (ahead || load->started_ms - other->started_ms < SFS_STUCK_MS);
          other = other->next)
-        busy += other->expected + 1;
-    if (busy > 0 && busy + load->expected > (ahead ? allowance / 2 : allowance)) {
+        busy += other->expected * room_of(other->windows->plan) + WINDOW_SIZE;
+    size_t wanted = load->expected * room_of(load->windows->plan);
+    if (busy > 0 && busy + wanted > (ahead ? allowance / 2 : allowance)) {
         if (!ahead)
             sfs_cond_wait_ms(&context->changed, &context->lock, SFS_WAIT_SLICE_MS);
         return false;
@@ -70,7 +81,7 @@ static void leave(struct sfs_load *load)
 static void destroy_window(struct sfs_cached *cached)
 {
     struct sfs_window *window = SFS_CONTAINER(cached, struct sfs_window, cached);
-    sfs_pages_free(window->budget, window->bytes, WINDOW_SIZE);
+    sfs_pages_free(window->budget, window->bytes, window->room);
     sfs_latch_destroy(&window->loaded);
     free(window);
 }
@@ -91,6 +102,7 @@ static struct sfs_window *find_or_add_window(struct sfs_load *load, uint64_t ind
         return window;
     window->cached = (struct sfs_cached){.key = key_of(windows, index), .destroy = destroy_window};
     window->budget = context_of(windows)->budget;
+    window->room = room_of(windows->plan);
     window->start = window_start(windows->plan, index);
     window->length = window_start(windows->plan, index + 1) - window->start;
     sfs_latch_init(&window->loaded);
@@ -107,8 +119,8 @@ static int fill(struct sfs_load *load, struct sfs_pieces *pieces, struct sfs_err
     struct sfs_windows *windows = load->windows;
     for (size_t i = 0; i < load->count; i++) {
         struct sfs_window *window = load->each[i];
-        sfs_cache_charge(&window->cached, WINDOW_SIZE);
-        if (!(window->bytes = sfs_pages_alloc(window->budget, WINDOW_SIZE, err)))
+        sfs_cache_charge(&window->cached, window->room);
+        if (!(window->bytes = sfs_pages_alloc(window->budget, window->room, err)))
             return -1;
         SFS_TRY(
             sfs_plan_cut(windows->plan, window->start, window->length, window->bytes, pieces, err));

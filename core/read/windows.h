@@ -5,13 +5,15 @@
 #include "base/latch.h"
 #include "read/plan.h"
 
-/* The step from one window to the next, before it is moved back to the start of a frame. */
+/* The step from one window to the next, before it is moved back to the start of a frame. A
+ * bundled file has a window for each frame instead. */
 #define SFS_WINDOW_STEP (448 * SFS_KIB)
 
 struct sfs_window {
     struct sfs_cached cached;
     struct sfs_latch loaded;
     struct sfs_budget *budget;
+    size_t room;
     uint64_t start;
     size_t length;
     atomic_size_t served;
@@ -33,7 +35,7 @@ void sfs_windows_close(struct sfs_windows *windows);
 uint64_t sfs_window_index(const struct sfs_plan *plan, uint64_t offset);
 
 /* The most windows that either call below takes. */
-enum { SFS_MOST_WINDOWS = 16 };
+enum { SFS_MOST_WINDOWS = 18 };
 
 /* Gives `count` loaded windows from `first` on, each for the caller to release. */
 int sfs_windows_get(struct sfs_windows *windows, uint64_t first, size_t count,

@@ -75,8 +75,16 @@ static ssize_t scan_framed(struct sfs_scanner *scanner, struct sfs_slice data,
     return rest.bytes - data.bytes;
 }
 
+static ssize_t refuse_stream(struct sfs_scanner *scanner, struct sfs_slice data,
+                             struct sfs_error *err)
+{
+    (void)scanner, (void)data;
+    return SFS_FAIL(err, EINVAL, "format=files has no records");
+}
+
 const struct sfs_format sfs_format_pairs = {.extension = "bin",
                                             .scan = scan_pairs,
                                             .put_label = put_pair_label,
                                             .put_combined = put_combined_pair};
 const struct sfs_format sfs_format_framed = {.extension = "bin", .scan = scan_framed};
+const struct sfs_format sfs_format_files = {.extension = "bin", .scan = refuse_stream};

@@ -24,7 +24,7 @@ struct sfs_format {
 };
 
 extern const struct sfs_format sfs_format_tsv, sfs_format_csv, sfs_format_jsonl, sfs_format_pairs,
-    sfs_format_framed;
+    sfs_format_framed, sfs_format_files;
 
 /* The ways in which quoting goes wrong. Both return -1. */
 int sfs_fail_open_quote(struct sfs_error *err);
@@ -32,10 +32,9 @@ int sfs_fail_after_quote(char follower, struct sfs_error *err);
 
 static inline const struct sfs_format *sfs_format_of(uint64_t id)
 {
-    static const struct sfs_format *const formats[] = {[SFS_TSV] = &sfs_format_tsv,
-                                                       [SFS_CSV] = &sfs_format_csv,
-                                                       [SFS_JSONL] = &sfs_format_jsonl,
-                                                       [SFS_PAIRS] = &sfs_format_pairs,
-                                                       [SFS_FRAMED] = &sfs_format_framed};
+    static const struct sfs_format *const formats[] = {
+        [SFS_TSV] = &sfs_format_tsv,       [SFS_CSV] = &sfs_format_csv,
+        [SFS_JSONL] = &sfs_format_jsonl,   [SFS_PAIRS] = &sfs_format_pairs,
+        [SFS_FRAMED] = &sfs_format_framed, [SFS_FILES] = &sfs_format_files};
     return formats[id];
 }

@@ -242,6 +242,11 @@ struct sfs_slice sfs_parser_warnings(const struct sfs_parser *parser)
     return sfs_buffer_slice(&parser->review.warnings);
 }
 
+bool sfs_parser_has_text_records(const struct sfs_parser *parser)
+{
+    return parser->review.records > 0;
+}
+
 uint32_t sfs_parser_absent_keys(const struct sfs_parser *parser)
 {
     return parser->review.absent_keys;

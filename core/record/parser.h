@@ -41,5 +41,6 @@ bool sfs_parser_is_verbatim(const struct sfs_parser *parser);
 
 /* Of a finished map: lines that tell what is odd about it, which live as long as the parser. */
 struct sfs_slice sfs_parser_warnings(const struct sfs_parser *parser);
+bool sfs_parser_has_text_records(const struct sfs_parser *parser);
 /* Of a finished map that has records: a bit for each key field that none of them has. */
 uint32_t sfs_parser_absent_keys(const struct sfs_parser *parser);

@@ -294,6 +294,11 @@ static const char *format_conflict(const struct sfs_recipe *recipe)
                                     strcmp(s->partitioner, "hash") != 0))
         return "format=framed names its own partitions and has no fields, so it takes no key, "
                "partitioner, combine or order";
+    if (s->format == SFS_FILES &&
+        (sfs_recipe_computes(recipe) || strcmp(s->key, "1") != 0 ||
+         strcmp(s->partitioner, "hash") != 0 || strcmp(s->writer, "sort") != 0))
+        return "format=files keeps files as the engine has partitioned them, so it takes no key, "
+               "partitioner, combine, order or writer";
     return NULL;
 }
 

@@ -1,5 +1,5 @@
-/* A mark is a symbolic link whose target is the draft's name: one call makes it whole, and it
- * takes no data block. */
+/* A mark is a symbolic link whose target is the draft's name, with a slash after a folder's: one
+ * call makes it whole, and it takes no data block. */
 #include "store/draft_marks.h"
 
 #include "base/io.h"
@@ -26,12 +26,14 @@ static struct path path_of(uint64_t shuffle, uint64_t attempt, const char *suffi
 int sfs_draft_mark_set(int store_fd, struct sfs_draft_mark mark, struct sfs_error *err)
 {
     struct path path = path_of(mark.shuffle, mark.attempt, "");
-    if (symlinkat(mark.name, store_fd, path.text) == 0)
+    char target[SFS_NAME_SIZE + 1];
+    (void)snprintf(target, sizeof target, "%s%s", mark.name, mark.is_folder ? "/" : "");
+    if (symlinkat(target, store_fd, path.text) == 0)
         return 0;
     if (errno == ENOENT)
         SFS_TRY(sfs_make_directory(store_fd, DIRECTORY, err));
     struct path fresh = path_of(mark.shuffle, mark.attempt, ".new");
-    if (symlinkat(mark.name, store_fd, fresh.text) < 0 ||
+    if (symlinkat(target, store_fd, fresh.text) < 0 ||
         renameat(store_fd, fresh.text, store_fd, path.text) < 0)
         return SFS_FAIL_ERRNO(err, "cannot write %s", path.text);
     return 0;
@@ -55,12 +57,15 @@ struct listing {
 static int read_mark(void *context, int dir_fd, const char *file, struct sfs_error *err)
 {
     const struct listing *listing = context;
-    char name[SFS_NAME_SIZE] = "", *end;
+    char name[SFS_NAME_SIZE + 1] = "", *end;
     struct sfs_draft_mark mark = {.shuffle = strtoull(file, &end, 16), .name = name};
     if (end == file + ID_DIGITS && *end == '-')
         mark.attempt = strtoull(end + 1, &end, 16);
-    if (!mark.attempt || *end || readlinkat(dir_fd, file, name, sizeof name - 1) < 0 ||
-        !sfs_is_draft_name(name))
+    ssize_t length = mark.attempt && !*end ? readlinkat(dir_fd, file, name, sizeof name - 1) : -1;
+    mark.is_folder = length > 0 && name[length - 1] == '/';
+    if (mark.is_folder)
+        name[length - 1] = '\0';
+    if (length < 0 || !sfs_is_draft_name(name))
         return sfs_remove(dir_fd, file, err);
     return listing->visit(listing->context, mark, err);
 }

@@ -9,6 +9,7 @@
 struct sfs_draft_mark {
     uint64_t shuffle, attempt;
     const char *name;
+    bool is_folder;
 };
 
 /* Makes or replaces the attempt's mark. It outlasts a power cut after sfs_draft_marks_sync. */

@@ -6,6 +6,7 @@
 #include "record/parser.h"
 #include "record/partitioner.h"
 #include "write/backlog.h"
+#include "write/joined_files.h"
 #include "write/strategy.h"
 
 #include <stdio.h>
@@ -20,6 +21,7 @@ struct sfs_writer {
     struct sfs_recipe *recipe;
     struct sfs_workbench bench;
     struct sfs_parser *parser;
+    struct sfs_joined_files files; /* that have ended */
     const struct sfs_strategy *strategy;
     struct sfs_grouping *grouping; /* NULL once finished */
     _Atomic uint64_t spills;
@@ -88,6 +90,8 @@ static const struct kind *find_kind(const struct sfs_settings *settings, struct 
         sfs_error_set(err, EINVAL, "in_order=true needs format=framed and writer=sort");
         return NULL;
     }
+    if (settings->format == SFS_FILES)
+        return &in_order;
     for (size_t i = 0; i < SFS_COUNT(built_in); i++)
         if (strcmp(built_in[i].name, settings->writer) == 0)
             return &built_in[i];
@@ -168,6 +172,15 @@ static void stop_grouping(struct sfs_writer *writer)
     free(SFS_TAKE(writer->grouping));
 }
 
+static int start_parser(struct sfs_writer *writer, struct sfs_error *err)
+{
+    struct sfs_parser_options parsing = {writer->recipe, SFS_STREAM_MAP,
+                                         add_batch,      writer,
+                                         &writer->claim, writer->bench.output->store->scratch_fd};
+    sfs_parser_free(writer->parser);
+    return (writer->parser = sfs_parser_new(&parsing, err)) ? 0 : -1;
+}
+
 static int start(struct sfs_writer *writer, const struct sfs_writer_options *options,
                  struct sfs_error *err)
 {
@@ -190,10 +203,7 @@ static int start(struct sfs_writer *writer, const struct sfs_writer_options *opt
     writer->bench =
         (struct sfs_workbench){writer->recipe, &writer->claim, options->workers,
                                sfs_output_new(options->store, &side, &writer->claim, err)};
-    struct sfs_parser_options parsing = {writer->recipe, SFS_STREAM_MAP,
-                                         add_batch,      writer,
-                                         &writer->claim, options->store->scratch_fd};
-    if (!writer->bench.output || !(writer->parser = sfs_parser_new(&parsing, err)))
+    if (!writer->bench.output || start_parser(writer, err) < 0)
         return -1;
     writer->strategy = kind->strategy(&writer->bench);
     if (!(writer->grouping = sfs_calloc(1, writer->strategy->size, err)))
@@ -238,6 +248,7 @@ void sfs_writer_close(struct sfs_writer *writer, bool keep)
     sfs_backlog_clear(&writer->unplaced);
     pthread_mutex_unlock(&writer->lock);
     sfs_parser_free(writer->parser);
+    sfs_joined_files_free(&writer->files);
     sfs_output_close(writer->bench.output, keep);
     sfs_claim_close(&writer->claim);
     sfs_budget_unpin(writer->claim.budget, OPEN_MAP_MEMORY);
@@ -305,6 +316,38 @@ static int place_waiting_records(struct sfs_writer *writer, const char *name, st
     return sfs_parser_finish(parser, err);
 }
 
+int sfs_writer_end_file(struct sfs_writer *writer, const char *name, struct sfs_error *err)
+{
+    SFS_LOCKED(&writer->lock);
+    struct sfs_error *failure = &writer->failure;
+    if (!failure->code && sfs_parser_finish(writer->parser, failure) == 0 &&
+        sfs_joined_files_add(&writer->files, writer->parser, name, failure) == 0)
+        (void)start_parser(writer, failure);
+    answer_budget(writer);
+    return report(writer, err);
+}
+
+int sfs_writer_add_part(struct sfs_writer *writer, struct sfs_block_part part,
+                        struct sfs_error *err)
+{
+    SFS_LOCKED(&writer->lock);
+    struct sfs_encoder *encoder = writer->grouping->encoder;
+    sfs_encoder_seek(encoder, part.partition, part.offset);
+    if (!writer->failure.code)
+        (void)sfs_encoder_append(encoder, part.partition, part.bytes, part.records,
+                                 &writer->failure);
+    answer_budget(writer);
+    return report(writer, err);
+}
+
+static void describe_files(const struct sfs_joined_files *files, struct sfs_written *written)
+{
+    written->header = sfs_buffer_slice(&files->header);
+    written->header_fingerprint = files->header_fingerprint;
+    written->warnings = sfs_buffer_slice(&files->warnings);
+    written->absent_keys = files->absent_keys;
+}
+
 static int finish(struct sfs_writer *writer, const char *name, struct sfs_error *err)
 {
     struct sfs_written *written = &writer->written;
@@ -317,6 +360,8 @@ static int finish(struct sfs_writer *writer, const char *name, struct sfs_error 
     written->header = sfs_parser_header(writer->parser, &written->header_fingerprint);
     written->warnings = sfs_parser_warnings(writer->parser);
     written->absent_keys = sfs_parser_absent_keys(writer->parser);
+    if (writer->files.count > 0)
+        describe_files(&writer->files, written);
     writer->spills = writer->grouping->spills;
     stop_grouping(writer);
     SFS_TRY(sfs_output_finish(output, name, written->digest, writer->recipe->settings.sync, err));

@@ -35,6 +35,21 @@ struct sfs_writer *sfs_writer_new(const struct sfs_writer_options *options, stru
 void sfs_writer_close(struct sfs_writer *writer, bool keep);
 
 int sfs_writer_write(struct sfs_writer *writer, struct sfs_slice bytes, struct sfs_error *err);
+/* For a map of several files: what follows has a header of its own. `name` is for warnings.
+ * The writer must have been made with the map's name. */
+int sfs_writer_end_file(struct sfs_writer *writer, const char *name, struct sfs_error *err);
+
+struct sfs_block_part {
+    uint32_t partition;
+    uint64_t offset;
+    struct sfs_slice bytes;
+    uint32_t records;
+};
+
+/* For format=files, in place of records. Parts come in order, and each starts a frame. */
+int sfs_writer_add_part(struct sfs_writer *writer, struct sfs_block_part part,
+                        struct sfs_error *err);
+
 /* May be called again, and then gives the same; or EINVAL, if the name is another and the records'
  * partitions depend on it. */
 const struct sfs_written *sfs_writer_finish(struct sfs_writer *writer, const char *name,

@@ -70,6 +70,7 @@ TEST(a_first_edition_node_is_given_only_what_it_reads_alike)
                            "order_by=2:numeric:desc\n"};
     const char *unlike[] = {"skip=1\n",
                             "comment=#\n",
+                            "format=files\n",
                             "null=NA\n",
                             "format=jsonl\nkey=a.b\n",
                             "format=jsonl\ncombine=first\n",

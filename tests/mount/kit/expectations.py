@@ -64,3 +64,21 @@ def assert_discarded(node, job, name):
     reason = eventually(lambda: failures(job).get(name))
     eventually(lambda: not node.stored_files() and not names(job / "map"))
     return reason
+
+
+def fill(folder, files):
+    """Writes files, given by their paths below the folder, and returns that."""
+    folder.mkdir(exist_ok=True)
+    for path, data in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+    return folder
+
+
+def contents(folder):
+    """The reverse of fill."""
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def commit_folder(job, name, files):
+    fill(job / "map" / f"{name}.tmp", files).rename(job / "map" / name)

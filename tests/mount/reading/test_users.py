@@ -78,6 +78,8 @@ ALICES_WORK = """
     shufflefs create open --partitions 1
     shufflefs map open a -- echo mine
     echo draft > open/map/b.tmp
+    mkdir -p open/map/d.tmp/sub
+    echo mine > open/map/d.tmp/file
     shufflefs create done --partitions 1
     shufflefs map done a -- echo mine
     shufflefs seal done
@@ -90,6 +92,15 @@ CHANGES = [
     "truncate -s 0 open/map/b.tmp",
     "mv open/map/b.tmp open/map/b",
     "rm -f open/map/b.tmp",
+    "mkdir open/map/c.tmp",
+    "mkdir open/map/d.tmp/new",
+    "echo theirs > open/map/d.tmp/new",
+    "echo theirs >> open/map/d.tmp/file",
+    "truncate -s 0 open/map/d.tmp/file",
+    "mv open/map/d.tmp/file open/map/d.tmp/sub",
+    "rm -f open/map/d.tmp/file",
+    "rmdir open/map/d.tmp/sub",
+    "mv open/map/d.tmp open/map/d",
     "rm -f open/map/a",
     "chown 61002 open",
     "chmod 777 open/map",
@@ -118,6 +129,7 @@ def test_one_user_cannot_change_or_remove_anothers_shuffle(shared):
     shared(ALICE, ALICES_WORK)
     shared(BOB, "mkdir own")
     look = "cat {open,done,fresh}/{status,config} open/map/a; stat -c '%n %s %u' open/map/*"
+    look += "; ls -R open/map/d.tmp; cat open/map/d.tmp/file"
     before = shared(ALICE, look).stdout
     for change in CHANGES:
         refused = shared(BOB, change, check=False)
@@ -125,7 +137,8 @@ def test_one_user_cannot_change_or_remove_anothers_shuffle(shared):
         assert b"Permission denied" in refused.stderr or b"belongs to" in refused.stderr, change
         assert shared(ALICE, look).stdout == before, change
     assert shared(BOB, "mv done taken", check=False).returncode != 0
-    finish = "mv open/map/b.tmp open/map/b; touch open/sealed; cat open/reduce/* done/reduce/*"
+    finish = "rm -r open/map/d.tmp; mv open/map/b.tmp open/map/b; touch open/sealed; "
+    finish += "cat open/reduce/* done/reduce/*"
     assert shared(ALICE, finish).stdout == b"mine\ndraft\nmine\n"
 
 
