@@ -193,18 +193,27 @@ static int run_create(const struct sfs_arguments *arguments)
     return err.code == EINVAL ? sfs_misuse(arguments, "%s", err.message) : sfs_complain(job, &err);
 }
 
-void sfs_print_setting_flags(void)
+void sfs_print_setting_flags(bool follow_inputs)
 {
     const struct sfs_setting_help *setting;
     for (size_t i = 0; (setting = sfs_setting_help(i)); i++) {
+        if (follow_inputs && strcmp(setting->name, "maps") == 0)
+            continue;
+        bool follows = follow_inputs && (strcmp(setting->name, "partitions") == 0 ||
+                                         strcmp(setting->name, "format") == 0);
         char name[64], meaning[160];
         (void)snprintf(name, sizeof name, "%s", setting->name);
         for (char *underscore = name; (underscore = strchr(underscore, '_'));)
             *underscore = '-';
         (void)snprintf(meaning, sizeof meaning, setting->fallback ? "%s (default %s)" : "%s",
-                       setting->values, setting->fallback);
+                       setting->values, follows ? "by the inputs" : setting->fallback);
         sfs_print_flag(name, "VALUE", meaning);
     }
+}
+
+static void print_flags(void)
+{
+    sfs_print_setting_flags(false);
 }
 
 const struct sfs_command_line sfs_create_command = {
@@ -220,5 +229,5 @@ const struct sfs_command_line sfs_create_command = {
             {"sample", "FILE...", "choose range bounds from these files; may be repeated"},
             {"encoding", "NAME", "that of the samples, if it is not UTF-8"},
             {0}},
-    .print_other_flags = sfs_print_setting_flags,
+    .print_other_flags = print_flags,
     .run = run_create};

@@ -126,6 +126,11 @@ static int run_job(const struct sfs_arguments *arguments)
     return SFS_EXIT_DONE;
 }
 
+static void print_flags(void)
+{
+    sfs_print_setting_flags(true);
+}
+
 const struct sfs_command_line sfs_job_command = {
     .name = "run",
     .operands = "[FLAG]... -o OUT INPUT...",
@@ -149,6 +154,6 @@ const struct sfs_command_line sfs_job_command = {
             {"mount", "DIR", "shuffle through that mount"},
             {"via", "CMD", "with --mount: give this the tasks, as shell lines"},
             {0}},
-    .print_other_flags = sfs_print_setting_flags,
+    .print_other_flags = print_flags,
     .short_flags = (const char *const[]){"output", "jobs", NULL},
     .run = run_job};
