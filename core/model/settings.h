@@ -101,9 +101,10 @@ static inline bool sfs_settings_combine(const struct sfs_settings *settings)
     return strcmp(settings->combine, "none") != 0;
 }
 
+/* In the first edition that name is a plug-in's. */
 static inline bool sfs_settings_partition_randomly(const struct sfs_settings *settings)
 {
-    return strcmp(settings->partitioner, "random") == 0;
+    return settings->edition != SFS_FIRST_EDITION && strcmp(settings->partitioner, "random") == 0;
 }
 
 static inline bool sfs_settings_random(const struct sfs_settings *settings)

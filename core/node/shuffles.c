@@ -1,5 +1,6 @@
 #include "node/shuffles.h"
 
+#include "model/plugins.h"
 #include "store/holdings.h"
 #include "write/writer.h"
 
@@ -34,14 +35,20 @@ static int check_same_settings(struct sfs_shuffle *shuffle, const struct sfs_set
 }
 
 /* While a cluster is being upgraded, settings that its older nodes can read keep their older
- * meaning, so that every node can work on the shuffle. */
+ * meaning, so that every node can work on the shuffle. So do those for a plug-in named "random". */
+static bool needs_first_edition(struct sfs_catalog *catalog, const struct sfs_settings *settings)
+{
+    if (strcmp(settings->partitioner, "random") == 0)
+        return sfs_plugins_find(SFS_PLUGIN_PARTITIONER, settings->partitioner) != NULL;
+    return !sfs_membership_is_upgraded(sfs_catalog_membership(catalog));
+}
+
 static int print_new_settings(struct sfs_catalog *catalog, struct sfs_slice given,
                               struct sfs_settings *settings, struct sfs_buffer *text,
                               struct sfs_error *err)
 {
     SFS_TRY(sfs_settings_apply(settings, given, err));
-    if (sfs_membership_is_upgraded(sfs_catalog_membership(catalog)) ||
-        sfs_settings_have_field_options(settings) ||
+    if (!needs_first_edition(catalog, settings) || sfs_settings_have_field_options(settings) ||
         !sfs_settings_print_first_edition(settings, text)) {
         text->length = 0;
         sfs_settings_renew(settings);

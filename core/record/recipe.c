@@ -233,7 +233,13 @@ static int compile_partitioner(struct sfs_recipe *recipe, const struct sfs_setti
 {
     struct sfs_slice field = sfs_slice_of(settings->partitioner), name = {0};
     (void)sfs_split(&field, ':', &name);
-    recipe->partitioner = sfs_partitioner_find(name);
+    bool is_random = sfs_settings_partition_randomly(settings);
+    if (is_random && sfs_plugins_find(SFS_PLUGIN_PARTITIONER, settings->partitioner))
+        return SFS_FAIL(err, EINVAL,
+                        "partitioner=random: a plug-in has that name too; rename it, or to use it "
+                        "give it to `shufflefs create`, with settings that release 0.1 has");
+    recipe->partitioner =
+        is_random || !sfs_slice_is(name, "random") ? sfs_partitioner_find(name) : NULL;
     if (!recipe->partitioner && (recipe->plugin_partitioner = sfs_plugins_find(
                                      SFS_PLUGIN_PARTITIONER, settings->partitioner)))
         recipe->partitioner = &sfs_partitioner_of_plugin;

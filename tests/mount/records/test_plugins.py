@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 import pytest
-from kit.harness import BUILD, commit, partitions, run, shufflefs, status
+from kit.harness import BUILD, ROOT, commit, partitions, run, shufflefs, status
 from kit.record_model import Shuffle, hash_partition
 from kit.shuffling import by_partition, failure, filled, new_job, reduced, refusal
 
@@ -28,6 +28,27 @@ def test_a_partitioner_gets_unquoted_keys(extended):
     settings = {"format": "csv", "header": False, "partitioner": "initial", "partitions": 100}
     job = filled(extended, b'ant\n"ape"\nbee\n,x\n', **settings)
     assert by_partition(job) == {0: b",x\n", 97: b'ant\n"ape"\n', 98: b"bee\n"}
+
+
+def test_a_partitioner_named_random_is_not_taken_for_the_built_in_one(make_node, tmp_path):
+    source = (ROOT / "tools/examples/plugin.c").read_bytes().replace(b'"initial"', b'"random"')
+    plugin = tmp_path / "random.so"
+    run(
+        "gcc",
+        "-shared",
+        "-fPIC",
+        "-I",
+        ROOT / "core/include",
+        "-o",
+        plugin,
+        "-xc",
+        "-",
+        input=source,
+    )
+    node = make_node("--plugin", plugin)
+    job = filled(node, b"ant\nbee\nape\n", partitioner="random", partitions=100, combine="count")
+    assert by_partition(job) == {97: b"ant\t1\nape\t1\n", 98: b"bee\t1\n"}
+    assert "a plug-in has that name" in refusal(node, "--partitioner=random", "--seed=7")
 
 
 @pytest.mark.parametrize("on_map_side", [True, False])
