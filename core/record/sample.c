@@ -187,7 +187,7 @@ int sfs_sample_choose_bounds(struct sfs_sample *sample, struct sfs_settings *set
                              struct sfs_error *err)
 {
     if (sample->count == 0)
-        return SFS_FAIL(err, EINVAL, "the samples hold no records");
+        return SFS_FAIL(err, ENODATA, "the samples hold no records");
     qsort_r(sample->candidates, sample->count, sizeof *sample->candidates, by_key, sample);
     SFS_AUTO_FREE size_t *ends = sfs_calloc(settings->partitions, sizeof *ends, err);
     if (!ends)

@@ -24,6 +24,6 @@ void sfs_sample_thin(struct sfs_sample *sample);
 /* Sets how much that is. */
 void sfs_sample_limit(struct sfs_sample *sample, size_t most_bytes);
 
-/* Adds the bounds to the settings. */
+/* Adds the bounds to the settings. ENODATA if there are no keys. */
 int sfs_sample_choose_bounds(struct sfs_sample *sample, struct sfs_settings *settings,
                              struct sfs_error *err);

@@ -1,5 +1,6 @@
 #include "bounds.h"
 
+#include "command.h"
 #include "sampling.h"
 
 #include "record/sample.h"
@@ -68,8 +69,8 @@ static int sample_inputs(const struct sfs_job *job, const struct sfs_sources *so
     return sfs_sample_files(settings, paths, sources->count, job->encoding, MOST_KEY_BYTES, err);
 }
 
-int sfs_job_choose_bounds(const struct sfs_job *job, const struct sfs_sources *sources,
-                          struct sfs_settings *settings, struct sfs_error *err)
+static int sample_job(const struct sfs_job *job, const struct sfs_sources *sources,
+                      struct sfs_settings *settings, struct sfs_error *err)
 {
     if (!job->map_command)
         return sample_inputs(job, sources, settings, err);
@@ -79,4 +80,19 @@ int sfs_job_choose_bounds(const struct sfs_job *job, const struct sfs_sources *s
     int result = sample_maps(job, sources, settings, &progress, err);
     sfs_progress_end(&progress);
     return result;
+}
+
+int sfs_job_choose_bounds(const struct sfs_job *job, const struct sfs_sources *sources,
+                          struct sfs_settings *settings, struct sfs_error *err)
+{
+    int result = sample_job(job, sources, settings, err);
+    if (result == 0 || err->code != ENODATA)
+        return result;
+    /* Any bounds keep the order, also for records of inputs that were not sampled. */
+    if (job->map_command && sources->count > MOST_REHEARSALS)
+        sfs_tell("warning: --map gave no records for the inputs that were sampled, so the parts "
+                 "will be uneven");
+    for (uint64_t i = 1; i < settings->partitions; i++)
+        SFS_TRY(sfs_settings_set(settings, sfs_slice_of("bound"), sfs_slice_of(""), err));
+    return 0;
 }

@@ -51,10 +51,12 @@ static int check_is_free(struct sfs_destination *output, bool may_resume, struct
                                  output->path);
 }
 
-int sfs_destination_open(struct sfs_destination *output, const char *path, bool may_resume,
+int sfs_destination_open(struct sfs_destination *output, const char *path,
+                         const struct sfs_settings *settings, bool may_resume,
                          struct sfs_error *err)
 {
     output->path = path;
+    output->extension = sfs_format_of(settings->format)->extension;
     SFS_TRY(make_folders(path, err));
     SFS_TRY(output->fd = sfs_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, err));
     SFS_TRY(check_is_free(output, may_resume, err));
@@ -99,30 +101,33 @@ bool sfs_destination_is_unfinished(const char *path)
     return fd >= 0 && exists(fd, SFS_WORK_FOLDER) && !exists(fd, SUCCESS);
 }
 
-static bool is_part(const char *name)
+static bool is_part(const char *name, const char *extension)
 {
     if (strncmp(name, "part-", 5) != 0)
         return false;
     size_t digits = strspn(name + 5, "0123456789");
-    for (uint64_t id = 0; digits >= 5 && name[5 + digits] == '.' && id <= SFS_FRAMED; id++)
-        if (strcmp(name + 6 + digits, sfs_format_of(id)->extension) == 0)
-            return true;
-    return false;
+    return digits >= 5 && name[5 + digits] == '.' && strcmp(name + 6 + digits, extension) == 0;
 }
+
+struct tally {
+    const char *extension;
+    uint64_t count;
+};
 
 static int count_part(void *context, int dir_fd, const char *name, struct sfs_error *err)
 {
     (void)dir_fd, (void)err;
-    *(uint64_t *)context += is_part(name);
+    struct tally *tally = context;
+    tally->count += is_part(name, tally->extension);
     return 0;
 }
 
 static int print_part_count(const struct sfs_destination *output, struct sfs_buffer *out,
                             struct sfs_error *err)
 {
-    uint64_t count = 0;
-    SFS_TRY(sfs_list_directory(output->fd, ".", count_part, &count, err));
-    sfs_buffer_printf(out, "%" PRIu64 "\n", count);
+    struct tally tally = {output->extension};
+    SFS_TRY(sfs_list_directory(output->fd, ".", count_part, &tally, err));
+    sfs_buffer_printf(out, "%" PRIu64 "\n", tally.count);
     return sfs_buffer_check(out, err);
 }
 
@@ -152,15 +157,23 @@ static int remove_file(int dir_fd, const char *name, struct sfs_error *err)
 
 static int remove_part(void *context, int dir_fd, const char *name, struct sfs_error *err)
 {
-    (void)context;
-    return is_part(name) ? remove_file(dir_fd, name, err) : 0;
+    return is_part(name, context) ? remove_file(dir_fd, name, err) : 0;
 }
 
-int sfs_destination_clear(const struct sfs_destination *output, struct sfs_error *err)
+static int refuse_part(void *context, int dir_fd, const char *name, struct sfs_error *err)
 {
+    const struct sfs_destination *output = context;
+    return is_part(name, output->extension) ? refuse_entry(context, dir_fd, name, err) : 0;
+}
+
+int sfs_destination_clear(const struct sfs_destination *output, const char *extension,
+                          struct sfs_error *err)
+{
+    if (strcmp(extension, output->extension) != 0)
+        SFS_TRY(sfs_list_directory(output->fd, ".", refuse_part, (void *)output, err));
     SFS_TRY(remove_file(output->fd, SUCCESS, err));
     SFS_TRY(remove_file(output->work_fd, "parts", err));
-    SFS_TRY(sfs_list_directory(output->fd, ".", remove_part, NULL, err));
+    SFS_TRY(sfs_list_directory(output->fd, ".", remove_part, (void *)extension, err));
     return sfs_sync(output->fd, output->path, err);
 }
 

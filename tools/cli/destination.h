@@ -19,7 +19,8 @@
 #define SFS_WORK_FOLDER ".shufflefs"
 
 struct sfs_destination {
-    const char *path; /* borrowed */
+    const char *path;      /* borrowed */
+    const char *extension; /* of its parts */
     int fd, work_fd, lock_fd;
     char *drafts;       /* the path of this start's */
     bool has_leftovers; /* whether an earlier start did not get to clean up */
@@ -28,7 +29,8 @@ struct sfs_destination {
 #define SFS_NO_DESTINATION ((struct sfs_destination){.fd = -1, .work_fd = -1, .lock_fd = -1})
 
 /* Makes the folder if need be, and locks it. It must be empty or, if `may_resume`, have a plan. */
-int sfs_destination_open(struct sfs_destination *output, const char *path, bool may_resume,
+int sfs_destination_open(struct sfs_destination *output, const char *path,
+                         const struct sfs_settings *settings, bool may_resume,
                          struct sfs_error *err);
 void sfs_destination_close(struct sfs_destination *output);
 int sfs_destination_make_drafts(struct sfs_destination *output, struct sfs_error *err);
@@ -38,8 +40,10 @@ bool sfs_destination_is_unfinished(const char *path);
 /* 1 if it has _SUCCESS and all of its parts, else 0. */
 int sfs_destination_is_whole(const struct sfs_destination *output, struct sfs_error *err);
 bool sfs_destination_has_succeeded(const struct sfs_destination *output);
-/* Removes _SUCCESS and the parts, and nothing else. */
-int sfs_destination_clear(const struct sfs_destination *output, struct sfs_error *err);
+/* Removes _SUCCESS and an earlier start's parts, which have that extension, and nothing else. Fails
+ * if another file would then pass for a part. */
+int sfs_destination_clear(const struct sfs_destination *output, const char *extension,
+                          struct sfs_error *err);
 /* Moves all that lies among the drafts into the folder. */
 int sfs_destination_publish_drafts(const struct sfs_destination *output, struct sfs_error *err);
 /* Makes _SUCCESS. */

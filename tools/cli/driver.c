@@ -82,7 +82,11 @@ static int give_up_earlier(struct drive *drive, struct sfs_slice settings, struc
     sfs_name_copy(fresh, site->shuffle);
     if (site->kind->create(site, settings, err) < 0 && err->code == EINVAL)
         return -1;
-    SFS_TRY(sfs_destination_clear(&drive->output, err));
+    if (sfs_destination_clear(&drive->output, drive->earlier.extension, err) < 0) {
+        struct sfs_error ignored;
+        (void)remove_shuffle(site, &ignored);
+        return -1;
+    }
     sfs_name_copy(site->shuffle, drive->earlier.shuffle);
     SFS_TRY(remove_shuffle(site, err));
     sfs_name_copy(site->shuffle, fresh);
@@ -112,7 +116,7 @@ static int drop_stale_work(struct drive *drive, struct sfs_error *err)
 {
     const struct sfs_sources *sources = drive->driver->sources;
     struct sfs_site *site = drive->job->site;
-    SFS_TRY(sfs_destination_clear(&drive->output, err));
+    SFS_TRY(sfs_destination_clear(&drive->output, drive->earlier.extension, err));
     for (size_t i = 0; i < sources->count; i++)
         if (drive->earlier.is_stale[i] &&
             site->kind->remove_map(site, sources->files[i].map, err) < 0 && err->code != ENOENT)
@@ -214,7 +218,7 @@ int sfs_drive(struct sfs_driver *driver, struct sfs_error *err)
 {
     SFS_AUTO(free_drive) struct drive drive = {driver, &driver->job, SFS_NO_DESTINATION};
     struct sfs_destination *output = &drive.output;
-    SFS_TRY(sfs_destination_open(output, driver->job.output, true, err));
+    SFS_TRY(sfs_destination_open(output, driver->job.output, driver->settings, true, err));
     SFS_TRY(compare_plans(&drive, err));
     if (drive.earlier.change != SFS_JOB_SAME && sfs_destination_has_succeeded(output))
         return SFS_FAIL(

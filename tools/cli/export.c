@@ -20,7 +20,7 @@ static int export(const char *path, const char *folder, bool by_key, struct sfs_
     SFS_AUTO(sfs_result_close) struct sfs_result result = {0};
     SFS_AUTO(sfs_destination_close) struct sfs_destination output = SFS_NO_DESTINATION;
     SFS_TRY(sfs_result_open(&result, path, err));
-    SFS_TRY(sfs_destination_open(&output, folder, false, err));
+    SFS_TRY(sfs_destination_open(&output, folder, &result.settings, false, err));
     int outcome = sfs_destination_make_drafts(&output, err) ?: write_drafts(&result, output.drafts, by_key, err) ?: sfs_destination_publish_drafts(&output, err) ?: sfs_destination_succeed(&output, err);
     sfs_discard(output.fd, SFS_WORK_FOLDER);
     return outcome;

@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include "base/text.h"
+#include "record/format.h"
 
 #include <inttypes.h>
 
@@ -71,6 +72,21 @@ static void note_difference(struct line then, struct line now, size_t source,
     }
 }
 
+/* NULL if the plan names no format. */
+static const char *extension_in(struct sfs_slice plan)
+{
+    SFS_AUTO_SETTINGS struct sfs_settings settings;
+    sfs_settings_init(&settings);
+    while (plan.bytes) {
+        struct line line = take_line(&plan);
+        struct sfs_error ignored;
+        if (sfs_slice_is(line.key, "format") &&
+            sfs_settings_set(&settings, line.key, line.value, &ignored) == 0)
+            return sfs_format_of(settings.format)->extension;
+    }
+    return NULL;
+}
+
 int sfs_job_plan_compare(int work_fd, struct sfs_slice plan,
                          struct sfs_job_plan_comparison *comparison, struct sfs_error *err)
 {
@@ -78,7 +94,9 @@ int sfs_job_plan_compare(int work_fd, struct sfs_slice plan,
     SFS_TRY(sfs_read_file(work_fd, PLAN, SFS_GIB, &text, err));
     struct sfs_slice earlier = sfs_buffer_slice(&text);
     struct line first = take_line(&earlier);
-    if (!sfs_slice_is(first.key, "shuffle") || first.value.length >= SFS_NAME_SIZE)
+    comparison->extension = extension_in(earlier);
+    if (!sfs_slice_is(first.key, "shuffle") || first.value.length >= SFS_NAME_SIZE ||
+        !comparison->extension)
         return SFS_FAIL(err, EIO, "the plan in the output folder is damaged; remove the folder");
     *(char *)mempcpy(comparison->shuffle, first.value.bytes, first.value.length) = '\0';
     comparison->has_moved = !sfs_slice_equal(take_line(&earlier).value, take_line(&plan).value);

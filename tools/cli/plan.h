@@ -23,6 +23,7 @@ struct sfs_job_plan_comparison {
     enum sfs_job_plan_change change;
     bool has_moved; /* the shuffle is to be elsewhere, which a finished result does not mind */
     char shuffle[SFS_NAME_SIZE]; /* that of the earlier plan */
+    const char *extension;       /* of the earlier plan's parts */
     struct sfs_error difference; /* the weightiest, in words */
     bool *is_stale;              /* for each source; the caller gives the room */
 };

@@ -52,6 +52,8 @@ struct sfs_recipe *sfs_result_recipe(const struct sfs_result *result, const char
     if (sfs_settings_delimited(settings))
         sfs_buffer_printf(&text, "delimiter=\\x%02x\nheader=%s\n", (unsigned)settings->delimiter,
                           has_header ? "true" : "false");
+    if (settings->null[0])
+        sfs_buffer_printf(&text, "null=%s\n", settings->null);
     if (settings->escape)
         sfs_buffer_printf(&text, "escape=\\x%02x\n", (unsigned)settings->escape);
     return sfs_buffer_check(&text, err) < 0 ? NULL : sfs_recipe_new(sfs_buffer_slice(&text), err);

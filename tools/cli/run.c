@@ -115,7 +115,7 @@ static int run_job(const struct sfs_arguments *arguments)
         return status;
     struct sfs_error err;
     if (sfs_sources_find(&sources, arguments->operands, arguments->operand_count, driver.job.output,
-                         &err) < 0 ||
+                         driver.mount_point ?: node.store, &err) < 0 ||
         add_defaults(arguments, &sources, &settings, &err) < 0 || check_settings(&driver, &err) < 0)
         return err.code == EINVAL ? sfs_misuse(arguments, "%s", err.message)
                                   : sfs_complain(NULL, &err);

@@ -1,5 +1,6 @@
 #include "sources.h"
 
+#include "command.h"
 #include "destination.h"
 
 #include "base/hash.h"
@@ -22,7 +23,7 @@ enum {
 
 struct search {
     struct sfs_sources *sources;
-    const char *output; /* resolved; NULL if it does not exist yet */
+    const char *output, *place; /* resolved; NULL if it does not exist yet */
     const char *folder;
 };
 
@@ -86,8 +87,12 @@ static int add_file(struct sfs_sources *sources, const char *path, const struct 
         return SFS_FAIL(err, EINVAL, "a job has at most %d input files", SFS_MAX_MAPS);
     SFS_TRY(SFS_GROW(sources->files, sources->capacity, sources->count, err));
     struct sfs_source *file = &sources->files[sources->count++];
-    *file = (struct sfs_source){sfs_slice_copy(sfs_slice_of(path), err), name_map(path, err),
-                                (uint64_t)status->st_size, stamp_of(status)};
+    *file = (struct sfs_source){sfs_slice_copy(sfs_slice_of(path), err),
+                                name_map(path, err),
+                                (uint64_t)status->st_size,
+                                stamp_of(status),
+                                status->st_dev,
+                                status->st_ino};
     return file->path && file->map ? 0 : -1;
 }
 
@@ -97,6 +102,12 @@ static bool lies_in_output(const struct search *search, const char *path)
     size_t length = resolved ? strlen(search->output) : 0;
     return resolved && strncmp(resolved, search->output, length) == 0 &&
            (!resolved[length] || resolved[length] == '/');
+}
+
+static bool is_place(const struct search *search, const char *path)
+{
+    SFS_AUTO_FREE char *resolved = search->place ? realpath(path, NULL) : NULL;
+    return resolved && strcmp(resolved, search->place) == 0;
 }
 
 static int add_entry(void *context, int dir_fd, const char *name, struct sfs_error *err);
@@ -110,7 +121,7 @@ static int add_path(const struct search *search, const char *path, struct sfs_er
         return add_file(search->sources, path, &status, err);
     if (sfs_destination_is_unfinished(path))
         return SFS_FAIL(err, ENODATA, "%s is the output of a job that has not finished", path);
-    struct search below = {search->sources, search->output, path};
+    struct search below = {search->sources, search->output, search->place, path};
     return sfs_list_directory(AT_FDCWD, path, add_entry, &below, err);
 }
 
@@ -118,13 +129,16 @@ static int add_entry(void *context, int dir_fd, const char *name, struct sfs_err
 {
     (void)dir_fd;
     const struct search *search = context;
-    if (name[0] == '.' || name[0] == '_')
+    /* As in Spark, `_id=7` is a folder of a Hive table. */
+    if (name[0] == '.' || (name[0] == '_' && !strchr(name, '=')))
         return 0;
     SFS_AUTO_BUFFER struct sfs_buffer path = {0};
     bool has_slash = search->folder[strlen(search->folder) - 1] == '/';
     sfs_buffer_printf(&path, "%s%s%s%c", search->folder, has_slash ? "" : "/", name, '\0');
     SFS_TRY(sfs_buffer_check(&path, err));
-    return lies_in_output(search, path.bytes) ? 0 : add_path(search, path.bytes, err);
+    return lies_in_output(search, path.bytes) || is_place(search, path.bytes)
+               ? 0
+               : add_path(search, path.bytes, err);
 }
 
 static int by_map(const void *a, const void *b)
@@ -132,11 +146,34 @@ static int by_map(const void *a, const void *b)
     return strverscmp(((const struct sfs_source *)a)->map, ((const struct sfs_source *)b)->map);
 }
 
+static int by_file(const void *a, const void *b)
+{
+    const struct sfs_source *left = a, *right = b;
+    if (left->device != right->device)
+        return left->device < right->device ? -1 : 1;
+    return (left->inode > right->inode) - (left->inode < right->inode);
+}
+
+/* Not refused, since caches link equal files to one copy. It reorders the files. */
+static void warn_of_links(struct sfs_sources *sources)
+{
+    qsort(sources->files, sources->count, sizeof *sources->files, by_file);
+    for (const struct sfs_source *file = sources->files + 1; file < sources->files + sources->count;
+         file++) {
+        if (file->size > 0 && by_file(file - 1, file) == 0 && by_map(file - 1, file) != 0) {
+            sfs_tell("warning: %s and %s are one file, so its records count twice", file[-1].path,
+                     file->path);
+            return;
+        }
+    }
+}
+
 int sfs_sources_find(struct sfs_sources *sources, char *const *paths, size_t path_count,
-                     const char *output, struct sfs_error *err)
+                     const char *output, const char *place, struct sfs_error *err)
 {
     SFS_AUTO_FREE char *resolved = realpath(output, NULL);
-    struct search search = {sources, resolved};
+    SFS_AUTO_FREE char *resolved_place = place ? realpath(place, NULL) : NULL;
+    struct search search = {sources, resolved, resolved_place};
     for (size_t i = 0; i < path_count; i++) {
         if (lies_in_output(&search, paths[i]))
             return SFS_FAIL(err, EINVAL, "the input %s lies within the output folder", paths[i]);
@@ -144,6 +181,7 @@ int sfs_sources_find(struct sfs_sources *sources, char *const *paths, size_t pat
     }
     if (sources->count == 0)
         return SFS_FAIL(err, ENOENT, "there is no input file in %s", paths[0]);
+    warn_of_links(sources);
     qsort(sources->files, sources->count, sizeof *sources->files, by_map);
     for (size_t i = 1; i < sources->count; i++)
         if (by_map(&sources->files[i - 1], &sources->files[i]) == 0)

@@ -3,10 +3,14 @@
 
 #include "base/buffer.h"
 
+#include <sys/types.h>
+
 struct sfs_source {
     char *path, *map;
     uint64_t size;
     uint64_t stamp; /* changes whenever the file does */
+    dev_t device;
+    ino_t inode;
 };
 
 /* In the order of their maps' names. Zero-initialise it. */
@@ -15,10 +19,11 @@ struct sfs_sources {
     size_t count, capacity;
 };
 
-/* Takes files, and all below folders but for names that start with . or _ and for the job's own
- * output folder. EINVAL if what is named makes no job. */
+/* Takes files, and all below folders but for hidden names, the job's own output folder, and
+ * `place`, which is its store or mount, or NULL. Warns of a file that has two paths. EINVAL if what
+ * is named makes no job. */
 int sfs_sources_find(struct sfs_sources *sources, char *const *paths, size_t path_count,
-                     const char *output, struct sfs_error *err);
+                     const char *output, const char *place, struct sfs_error *err);
 void sfs_sources_free(struct sfs_sources *sources);
 
 /* The format that their extensions tell. EINVAL if they disagree. */

@@ -76,6 +76,16 @@ def test_by_key_finds_the_key_of_totals(node, tmp_path):
     }
 
 
+def test_by_key_gives_a_numeric_key_one_folder_however_it_is_spelled(node, tmp_path):
+    job = node.create(key="1:numeric", null="NA", maps=1)
+    commit(job, "m", b"1\ta\nNA\tb\n1.0\tc\n\td\n")
+    shufflefs("export", job, tmp_path / "out", "--by-key")
+    assert files(tmp_path / "out") == {
+        "field1=1/part.tsv": b"1\ta\n1.0\tc\n",
+        "field1=__HIVE_DEFAULT_PARTITION__/part.tsv": b"NA\tb\n\td\n",
+    }
+
+
 def test_by_key_needs_few_descriptors_for_keys_that_are_scattered(node, tmp_path):
     job = node.create(partitioner="field:2", partitions=2, maps=1, sync=False)
     rows = [b"%d\t%d\t%s\n" % (i % 500, i // 2000, b"x" * 5000) for i in range(4000)]

@@ -96,6 +96,40 @@ def test_folders_are_walked_and_names_tell_the_format():
     assert "give --format" in job("t/a.csv", "in/a", code=2)
 
 
+def test_a_hive_folder_counts_although_its_field_starts_with_an_underscore():
+    Path("t/_id=1").mkdir(parents=True)
+    Path("t/_id=1/part.tsv").write_text("1\n")
+    Path("t/a").write_text("2\n")
+    job("t")
+    assert sorted(lines()) == ["1", "2"]
+
+
+def test_a_store_among_the_inputs_is_no_input():
+    flags = ("--store", "in/store", "--reduce", "cat; test -e mended", "in")
+    job(*flags, code=1)
+    Path("mended").touch()
+    assert "starting over" not in job(*flags)
+    assert len(lines()) == 600
+
+
+def test_a_file_that_has_two_paths_is_warned_of():
+    Path("in/latest").symlink_to("c")
+    assert re.search("in/(c|latest) and in/(c|latest) are one file", job("in"))
+    assert len(lines()) == 800
+
+
+def test_a_part_in_another_format_is_the_users():
+    job("in")
+    mine = Path("out/part-00000.csv")
+    mine.write_text("mine")
+    assert "complete already" in job("in")
+    Path("out/_SUCCESS").unlink()
+    assert "holds part-00000.csv already" in job("--format", "csv", "--header=false", "in", code=1)
+    job("--format", "jsonl", "--map", "echo '[1]'", "in")
+    assert sorted(p.name for p in Path("out").glob("part-*")) == [mine.name, "part-00000.jsonl"]
+    assert mine.read_text() == "mine"
+
+
 def test_any_file_name_stays_text(place):
     odd = ["a b", "it's", '"$(touch owned)"', "$HOME", "*", "x\ny", "\\x41", "_a.tmp", "n" * 255]
     for name in odd:
@@ -115,6 +149,18 @@ def test_a_range_partitioner_samples_by_itself(flags):
     assert list(map(int, lines())) == sorted(-n if flags else n for n in numbers)
     sizes = [part.read_text().count("\n") for part in Path("out").glob("part-*")]
     assert len(sizes) == 4 and max(sizes) < 5500
+
+
+def test_a_sample_without_records_still_gives_a_sorted_result():
+    flags = ("--partitioner", "range", "--partitions", 3, "--key", "k:desc,v:numeric")
+    Path("none.csv").write_text("k,v\n")
+    assert job(*flags, "none.csv") == ""
+    assert lines() == ["k,v"]
+    Path("many").mkdir()
+    for i in range(64):
+        Path(f"many/{i}.csv").write_text("k,v\n" + ("" if i else ",2\na,10\n,\na,9\n"))
+    assert "uneven" in job(*flags, "--map", "cat", "--output-header=false", "many", out="few")
+    assert lines("few") == ["a,9", "a,10", ",", ",2"]
 
 
 def test_random_shards_are_the_same_here_after_retries_and_through_a_launcher(node):
