@@ -4,6 +4,7 @@
 #include "listing.h"
 
 enum { ITEM_BITS = 44 };
+enum { RELEASE_WAIT_MS = 1000, RELEASE_POLL_US = 1000 };
 #define ITEM_MASK ((UINT64_C(1) << ITEM_BITS) - 1)
 
 static const struct sfs_kind folder_kind, file_kind;
@@ -82,7 +83,12 @@ static int find_item(struct sfs_call *call, const struct sfs_inode *folder, cons
 
 /* Files */
 
-/* An errno cannot say what ran out. */
+struct item_handle {
+    struct sfs_handle handle;
+    bool is_mappable;
+};
+
+/* An errno cannot say what is wrong. */
 static int note_failure(struct sfs_call *call, const struct sfs_inode *inode,
                         const struct held *held)
 {
@@ -138,10 +144,11 @@ static int read_file(struct sfs_call *call, struct sfs_handle *handle, struct sf
 
 static void release_file(struct sfs_call *call, struct sfs_handle *handle)
 {
+    struct item_handle *open = SFS_CONTAINER(handle, struct item_handle, handle);
     SFS_AUTO_HELD struct held held = {0};
     if (hold(call, handle->inode, SFS_TO_READ, &held) == 0)
-        sfs_draft_file_close(held.folder, held.item);
-    free(handle);
+        sfs_draft_file_close(held.folder, held.item, open->is_mappable);
+    free(open);
 }
 
 static struct sfs_handle *open_held(struct sfs_call *call, const struct held *held,
@@ -152,13 +159,13 @@ static struct sfs_handle *open_held(struct sfs_call *call, const struct held *he
                                                 .read = read_file,
                                                 .write = write_file,
                                                 .release = release_file};
-    struct sfs_handle *handle;
+    struct item_handle *open;
     if (((flags & O_TRUNC) && sfs_draft_file_resize(held->folder, file, 0, &call->err) < 0) ||
-        !(handle = sfs_calloc(1, sizeof *handle, &call->err)))
+        !(open = sfs_calloc(1, sizeof *open, &call->err)))
         return NULL;
-    handle->kind = &kind;
-    sfs_draft_file_open(file);
-    return handle;
+    *open = (struct item_handle){{.kind = &kind}, (flags & O_ACCMODE) == O_RDWR};
+    sfs_draft_file_open(file, open->is_mappable);
+    return &open->handle;
 }
 
 static struct sfs_handle *open_file(struct sfs_call *call, struct sfs_place place, int flags)
@@ -288,6 +295,28 @@ int sfs_find_draft_folder(struct sfs_call *call, const struct sfs_inode *maps,
     if (examine_item(call, found->place, &found->attributes) < 0)
         found->attributes.time_ns = sfs_attempt_modified_ns(draft); /* it has only just gone */
     return 0;
+}
+
+/* The kernel tells of a last close only after it has returned, hence the wait. */
+int sfs_check_draft_is_unmapped(struct sfs_call *call, const struct sfs_inode *maps,
+                                struct sfs_attempt *draft)
+{
+    if (!sfs_attempt_entry(draft)->is_folder)
+        return 0;
+    for (int64_t deadline_ms = sfs_now_ms() + RELEASE_WAIT_MS;; (void)usleep(RELEASE_POLL_US)) {
+        SFS_AUTO_HELD struct held held = {sfs_attempt_retain(draft)};
+        if (!(held.folder = sfs_attempt_lock_folder(draft, SFS_TO_READ, &call->wait, &call->err)))
+            return -1;
+        const struct sfs_draft_item *file = sfs_draft_folder_find_mappable(held.folder);
+        if (!file)
+            return 0;
+        if (sfs_now_ms() < deadline_ms)
+            continue;
+        sfs_error_set(&call->err, EBUSY,
+                      "file '%s' is still mapped, or open to read and write; close it first",
+                      sfs_draft_item_path(file).text);
+        return note_failure(call, maps, &held);
+    }
 }
 
 int sfs_check_draft_is_empty(struct sfs_call *call, struct sfs_attempt *draft)

@@ -184,6 +184,7 @@ static int rename_draft(struct sfs_call *call, struct sfs_inode *directory, cons
         return SFS_FAIL(&call->err, EBUSY, "the command that writes the draft commits it");
     if (sfs_is_draft_name(to))
         return check_may_go(call, directory, to) ?: sfs_attempt_rename(draft, to, &call->err);
+    SFS_TRY(sfs_check_draft_is_unmapped(call, directory, draft));
     return sfs_commit_draft(call, draft, to);
 }
 

@@ -9,10 +9,10 @@
 
 #include <stdio.h>
 
-#define INCOMPLETE "part-incomplete.parquet"
+#define INCOMPLETE "part-incomplete."
 #define UNREADABLE "part-unreadable."
 
-/* The other partitions may be readable, so whatever glob finds their files must find one here. */
+/* Whatever glob would find the real files must find one of these. */
 static const char *const usual_extensions[] = {"parquet", "arrow", "feather", "ipc",   "orc",
                                                "avro",    "csv",   "json",    "jsonl", "gz"};
 
@@ -113,7 +113,7 @@ static const struct sfs_kind *stand_in_for(struct sfs_call *call, const struct s
 static int look_up_file(struct sfs_call *call, struct sfs_inode *folder, const char *name,
                         struct sfs_found *found)
 {
-    if (strcmp(name, INCOMPLETE) == 0)
+    if (strncmp(name, INCOMPLETE, strlen(INCOMPLETE)) == 0)
         return sfs_inode_get(call, &sfs_kind_incomplete, folder->shuffle, 0, 0, NULL, found);
     if (strncmp(name, UNREADABLE, strlen(UNREADABLE)) == 0)
         return sfs_inode_get(call, &sfs_kind_unreadable, folder->shuffle, 0, 0, NULL, found);
@@ -159,11 +159,10 @@ static int list_files(struct sfs_call *call, struct sfs_inode *folder, struct sf
     }
     sfs_listing_clear(listing);
     const struct sfs_kind *kind = stand_in_for(call, folder);
-    if (kind == &sfs_kind_incomplete)
-        return sfs_listing_add_kind(listing, INCOMPLETE, kind, folder->shuffle, &call->err);
+    const char *stem = kind == &sfs_kind_incomplete ? INCOMPLETE : UNREADABLE;
     for (size_t i = 0; kind && i < SFS_COUNT(usual_extensions); i++) {
         char name[SFS_NAME_SIZE];
-        (void)snprintf(name, sizeof name, UNREADABLE "%s", usual_extensions[i]);
+        (void)snprintf(name, sizeof name, "%s%s", stem, usual_extensions[i]);
         SFS_TRY(sfs_listing_add_kind(listing, name, kind, folder->shuffle, &call->err));
     }
     return kind ? 0 : -1;

@@ -215,6 +215,9 @@ struct sfs_inode_key sfs_draft_folder_key(const struct sfs_inode *maps,
                                           const struct sfs_entry *draft);
 int sfs_find_draft_folder(struct sfs_call *call, const struct sfs_inode *maps,
                           struct sfs_attempt *draft, struct sfs_found *found);
+/* EBUSY while the kernel may hold bytes of a folder that were written through mmap. */
+int sfs_check_draft_is_unmapped(struct sfs_call *call, const struct sfs_inode *maps,
+                                struct sfs_attempt *draft);
 /* ENOTEMPTY for a folder that holds anything. */
 int sfs_check_draft_is_empty(struct sfs_call *call, struct sfs_attempt *draft);
 

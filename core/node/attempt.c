@@ -774,7 +774,13 @@ static int write_folder(struct sfs_attempt *attempt, const struct sfs_wait *wait
     if (result == 0)
         result = sfs_write_folder(attempt->writer, &options, &files, wait, err);
     free(files.each);
-    return result == 0 && sfs_writer_finish(attempt->writer, attempt->map, err) ? 0 : -1;
+    const struct sfs_written *written =
+        result == 0 ? sfs_writer_finish(attempt->writer, attempt->map, err) : NULL;
+    if (!written)
+        return -1;
+    /* A refusal by the tracker would fail the draft, which could not be mended then. */
+    uint64_t fingerprint = written->header_fingerprint;
+    return fingerprint ? check_header(shuffle, fingerprint, wait, err) : 0;
 }
 
 /* The map is listed as failed, but the folder stays as it was. */

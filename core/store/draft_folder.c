@@ -188,15 +188,35 @@ int sfs_draft_item_move(struct sfs_draft_folder *folder, struct sfs_draft_item *
     return SFS_FAIL_MEMORY(err);
 }
 
-void sfs_draft_file_open(struct sfs_draft_item *file)
+const struct sfs_draft_item *sfs_draft_item_hidden_by(const struct sfs_draft_item *item)
 {
-    file->opens++;
+    const struct sfs_draft_item *highest = NULL;
+    for (; item->parent; item = item->parent)
+        if (item->name[0] == '.' || item->name[0] == '_')
+            highest = item;
+    return highest;
 }
 
-void sfs_draft_file_close(struct sfs_draft_folder *folder, struct sfs_draft_item *file)
+void sfs_draft_file_open(struct sfs_draft_item *file, bool is_mappable)
 {
+    file->opens++;
+    file->mappable_opens += is_mappable;
+}
+
+void sfs_draft_file_close(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
+                          bool is_mappable)
+{
+    file->mappable_opens -= is_mappable;
     if (--file->opens == 0 && !file->parent)
         destroy(folder, file);
+}
+
+const struct sfs_draft_item *sfs_draft_folder_find_mappable(const struct sfs_draft_folder *folder)
+{
+    for (const struct sfs_draft_item *item = folder->items; item; item = item->hh.next)
+        if (item->mappable_opens > 0 && item->parent && !sfs_draft_item_hidden_by(item))
+            return item;
+    return NULL;
 }
 
 int sfs_draft_file_read(const struct sfs_draft_folder *folder, const struct sfs_draft_item *file,

@@ -16,7 +16,7 @@ struct sfs_draft_item {
     bool is_folder;
     bool is_stored;  /* its scratch file exists */
     int write_error; /* an errno, from a failed write until the file is emptied */
-    unsigned opens;
+    unsigned opens, mappable_opens;
     char *name;
     struct sfs_draft_item *parent;   /* NULL for the top, and for a file that is open but removed */
     struct sfs_draft_item *children; /* each leads to the next by `by_name.next` */
@@ -45,9 +45,15 @@ int sfs_draft_item_remove(struct sfs_draft_folder *folder, struct sfs_draft_item
 int sfs_draft_item_move(struct sfs_draft_folder *folder, struct sfs_draft_item *item,
                         struct sfs_draft_item *parent, const char *name, struct sfs_error *err);
 
-/* A file that is open outlasts its removal. */
-void sfs_draft_file_open(struct sfs_draft_item *file);
-void sfs_draft_file_close(struct sfs_draft_folder *folder, struct sfs_draft_item *file);
+/* The highest name on the item's path that leaves it out of the map, or NULL. */
+const struct sfs_draft_item *sfs_draft_item_hidden_by(const struct sfs_draft_item *item);
+
+/* A file that is open outlasts its removal. A mappable open is one that mmap can write through. */
+void sfs_draft_file_open(struct sfs_draft_item *file, bool is_mappable);
+void sfs_draft_file_close(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
+                          bool is_mappable);
+/* A file that counts and has a mappable open, or NULL. */
+const struct sfs_draft_item *sfs_draft_folder_find_mappable(const struct sfs_draft_folder *folder);
 
 /* The range must lie within the file. While nothing changes, any thread may call it. */
 int sfs_draft_file_read(const struct sfs_draft_folder *folder, const struct sfs_draft_item *file,

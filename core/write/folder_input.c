@@ -25,10 +25,7 @@ static int fail_in(const struct sfs_draft_item *file, struct sfs_error *err)
  */
 static int counts(const struct sfs_draft_item *file, struct sfs_error *err)
 {
-    const struct sfs_draft_item *highest_hidden = NULL;
-    for (const struct sfs_draft_item *item = file; item->parent; item = item->parent)
-        if (item->name[0] == '.' || item->name[0] == '_')
-            highest_hidden = item;
+    const struct sfs_draft_item *highest_hidden = sfs_draft_item_hidden_by(file);
     if (highest_hidden && highest_hidden->is_folder && highest_hidden->name[0] == '_' &&
         strchr(highest_hidden->name, '='))
         return SFS_FAIL(err, EINVAL,

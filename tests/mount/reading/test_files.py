@@ -120,10 +120,11 @@ def test_single_files_and_settings_about_records_are_refused(node, tmp_path):
 
 
 def assert_cannot_be_read(folder, code):
-    files = list(folder.glob("*.parquet"))
-    assert len(files) == 1 and files[0].stat().st_size > 0
-    with fails_with(code):
-        files[0].read_bytes()
+    for pattern in ("*.parquet", "*.arrow", "*.orc"):
+        files = list(folder.glob(pattern))
+        assert len(files) == 1 and files[0].stat().st_size > 0
+        with fails_with(code):
+            files[0].read_bytes()
 
 
 def test_no_partition_of_an_unfinished_shuffle_looks_empty(node):

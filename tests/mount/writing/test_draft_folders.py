@@ -82,6 +82,19 @@ def test_an_open_file_outlasts_its_name_and_can_be_mapped(node):
     assert maps(job) == {"a": b"new\n"}
 
 
+def test_it_does_not_commit_without_what_is_still_in_a_mapping(node):
+    job = node.create(partitions=1)
+    draft = fill(job / "map/a.tmp", {"sub/x": b"old\n", ".lock": b""})
+    with open(draft / "sub/x", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:3] = b"new"
+        with fails_with(errno.EBUSY):
+            draft.rename(job / "map/a")
+    assert "file 'sub/x' is still mapped" in status(job)["last_error"]
+    with open(draft / ".lock", "r+b"), open(draft / "sub/x", "rb"):
+        draft.rename(job / "map/a")
+    assert (maps(job), status(job)["last_error"]) == ({"a": b"new\n"}, None)
+
+
 def test_nothing_leads_out_of_it(node):
     job = node.create(partitions=1)
     draft, other = fill(job / "map/a.tmp", {"x": b"k\n"}), fill(job / "map/b.tmp", {"y": b""})
@@ -165,6 +178,17 @@ def test_a_refused_folder_can_be_mended(node, path, data, reason):
     commit_folder(job, "a", {"3": b"k,v\nc,3\n"})
     assert maps(job) == {"a": b"a,1\nc,3\n"}
     assert (failures(job), status(job)["last_error"]) == ({}, None)
+
+
+def test_a_header_that_differs_from_other_maps_can_be_mended(node):
+    job = node.create(format="csv", key="k", partitions=1)
+    commit_folder(job, "a", {"1": b"k,v\na,1\n"})
+    with fails_with(errno.EINVAL):
+        commit_folder(job, "b", {"1": b"k,other\nb,2\n"})
+    assert "the header differs from the other maps' 'k,v'" in failures(job)["b"]
+    commit_folder(job, "b", {"1": b"k,v\nb,2\n"})
+    commit_folder(job, "c", {"1": b""})
+    assert (maps(job), failures(job)) == ({"a": b"a,1\n", "b": b"b,2\n", "c": b""}, {})
 
 
 def test_a_file_that_missed_a_write_does_not_commit(make_node):
