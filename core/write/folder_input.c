@@ -39,6 +39,35 @@ static int counts(const struct sfs_draft_item *file, struct sfs_error *err)
     return !highest_hidden;
 }
 
+static bool is_of_hadoop_task(const struct sfs_draft_item *file)
+{
+    const struct sfs_draft_item *hidden = sfs_draft_item_hidden_by(file);
+    if (!hidden || strcmp(hidden->name, "_temporary") != 0)
+        return false;
+    for (; file != hidden; file = file->parent)
+        if (strncmp(file->name, "task_", 5) == 0 || strncmp(file->name, "attempt_", 8) == 0)
+            return true;
+    return false;
+}
+
+/* Spark keeps its tasks' files in _temporary until the whole write has succeeded. */
+static int check_write_has_ended(const struct sfs_draft_files *files, struct sfs_error *err)
+{
+    const struct sfs_draft_item *unfinished = NULL;
+    for (size_t i = 0; i < files->count; i++) {
+        if (strcmp(files->each[i]->name, "_SUCCESS") == 0)
+            return 0;
+        if (is_of_hadoop_task(files->each[i]))
+            unfinished = files->each[i];
+    }
+    if (!unfinished)
+        return 0;
+    sfs_error_set(err, EINVAL,
+                  "the job that wrote it has not finished, and there is no _SUCCESS; run that "
+                  "again, or remove _temporary");
+    return fail_in(unfinished, err);
+}
+
 static int leave_out_hidden(struct sfs_draft_files *files, struct sfs_error *err)
 {
     size_t kept = 0;
@@ -210,6 +239,7 @@ int sfs_write_folder(struct sfs_writer *writer, const struct sfs_writer_options 
                      struct sfs_draft_files *files, const struct sfs_wait *wait,
                      struct sfs_error *err)
 {
+    SFS_TRY(check_write_has_ended(files, err));
     SFS_TRY(leave_out_hidden(files, err));
     struct sfs_budget *budget = options->store->options.budget;
     if (!sfs_budget_pin(budget, PIECE_SIZE))

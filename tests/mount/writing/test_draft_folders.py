@@ -128,6 +128,17 @@ def test_its_files_in_name_order_are_one_map(node):
     assert names(node.store / "scratch") == names(node.store / "drafts") == []
 
 
+def test_a_write_of_sparks_that_has_not_finished_is_refused(node):
+    job = node.create(partitions=1, maps=1)
+    draft = fill(job / "map/a.tmp", {"part-0": b"a\n", "_temporary/0/task_1_m_1/part-1": b"b\n"})
+    with pytest.raises(OSError) as refused:
+        draft.rename(job / "map/a")
+    assert refused.value.errno == errno.EINVAL and "has not finished" in status(job)["last_error"]
+    (draft / "_SUCCESS").touch()
+    draft.rename(job / "map/a")
+    assert partitions(job) == [b"a\n"]
+
+
 def test_each_file_has_its_own_header_and_dialect(node):
     job = node.create(format="csv", key="k", partitions=1, maps=1)
     files = {"0": b"", "1": b"k,v\na,1", "2": b"\xef\xbb\xbfTitle\nK;V\nb;2\n", "3": b"k,v\n"}
