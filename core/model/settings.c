@@ -328,10 +328,11 @@ static void clear_bounds(struct sfs_settings *settings)
 /* Keys that the first release lacks are left out while they have no effect. */
 static bool is_as_if_unset(struct sfs_slice name, struct sfs_slice value)
 {
-    return ((sfs_slice_is(name, "skip") || sfs_slice_is(name, "seed")) &&
-            sfs_slice_is(value, "0")) ||
-           (sfs_slice_is(name, "replicas") && sfs_slice_is(value, "1")) ||
-           (sfs_slice_is(name, "in_order") && is_word(value, "false"));
+    uint64_t count;
+    if (!sfs_parse_count(value, &count))
+        return sfs_slice_is(name, "in_order") && is_word(value, "false");
+    return count == 0 ? sfs_slice_is(name, "skip") || sfs_slice_is(name, "seed")
+                      : count == 1 && sfs_slice_is(name, "replicas");
 }
 
 int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,

@@ -116,7 +116,7 @@ static const char *wide_encoding(struct sfs_slice head)
         zeros |= (unsigned)!at[i] << i;
     if ((zeros & 0xf) == 0xa || (zeros & 0xf) == 0x5)
         return zeros & 1 ? "UTF-16BE" : "UTF-16LE";
-    if (zeros == 0xee || zeros == 0x77)
+    if (head.length >= sizeof at && (zeros == 0xee || zeros == 0x77))
         return zeros & 1 ? "UTF-32BE" : "UTF-32LE";
     return NULL;
 }

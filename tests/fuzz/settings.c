@@ -9,6 +9,9 @@ static void check_reprint(const struct sfs_settings *settings, bool only_given, 
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     SFS_AUTO_SETTINGS struct sfs_settings again;
     sfs_settings_init(&again);
+    /* `config` names no edition: that comes with the shuffle that it is written to. */
+    if (!only_given && settings->edition == SFS_SECOND_EDITION)
+        sfs_buffer_add(&text, sfs_slice_of("edition=2\n"));
     sfs_settings_print(settings, only_given, &text);
     REQUIRE(sfs_settings_apply(&again, sfs_buffer_slice(&text), &err) == 0);
     REQUIRE(sfs_settings_compare(settings, &again, &err) == 0);
