@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import check
 import inputs
@@ -10,20 +11,30 @@ from context import Bench
 from job import RANDOM, SORT, SUM, Job
 from measure import Trial, measure
 from report import Ratio, Table
+from workloads.run import RUN, by_run
 
 US = "shufflefs"
 US_SYNCED = "shufflefs, sync=true"
 
 
-def _compare(name: str, job: Job, target: float, tools: Mapping[str, Trial | None]) -> Table:
+def _compare(
+    name: str,
+    job: Job,
+    target: float,
+    tools: Mapping[str, Trial | None],
+    other_ways: Mapping[str, Trial] | None = None,
+) -> Table:
     synced = replace(job, settings={**job.settings, "sync": "true"})
     others = {
         "DuckDB": peers.engine(job.bench, "duckdb", name, job.data, job.check),
         "Polars": peers.engine(job.bench, "polars", name, job.data, job.check),
         **tools,
     }
-    rows = measure(job.bench, {US: job.trial, US_SYNCED: synced.trial}, others)
+    rows = measure(
+        job.bench, {US: job.trial, US_SYNCED: synced.trial, **(other_ways or {})}, others
+    )
     ratios = [Ratio(US, "DuckDB", target), Ratio(US_SYNCED, "DuckDB")]
+    ratios += [Ratio(way, "DuckDB", target) for way in other_ways or {}]
     ratios += [Ratio(US, other) for other in others if other != "DuckDB"]
     return Table(f"{name}: {job.data.rows:,} records", rows, job.data.size, ratios)
 
@@ -52,4 +63,7 @@ def sort(bench: Bench) -> Table:
 
 
 def random_order(bench: Bench) -> Table:
-    return _compare("random", Job(bench, inputs.wide(bench), RANDOM, check.reordered), 0.50, {})
+    job = Job(bench, inputs.wide(bench), RANDOM, check.reordered)
+    plain = replace(job, settings={**RANDOM, "compress": "none"})
+    ways = {RUN: partial(by_run, job), f"{RUN}, compress=none": partial(by_run, plain)}
+    return _compare("random", job, 0.50, {}, ways)

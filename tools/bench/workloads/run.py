@@ -15,8 +15,10 @@ RUN = "shufflefs run"
 BY_HAND = "create, put, export and rm"
 
 
-def _by_run(job: Job, verify: bool) -> Sample:
-    flags = [arg for key, value in DEFAULTS.items() for arg in (f"--{key}", value)]
+def by_run(job: Job, verify: bool) -> Sample:
+    flags = [
+        arg for key, value in {**DEFAULTS, **job.settings}.items() for arg in (f"--{key}", value)
+    ]
     flags += ["--memory", f"{job.memory // MIB}M", "-j", CORES]
     with job.bench.scratch() as folder:
         settle(job.data.files, job.bench.work)
@@ -45,6 +47,6 @@ def _by_hand(job: Job, verify: bool) -> Sample:
 
 def workload(bench: Bench) -> Table:
     job = Job(bench, inputs.wide(bench))
-    rows = measure(bench, {RUN: partial(_by_run, job), BY_HAND: partial(_by_hand, job)})
+    rows = measure(bench, {RUN: partial(by_run, job), BY_HAND: partial(_by_hand, job)})
     title = f"run: {job.data.rows:,} records, from files to files"
     return Table(title, rows, job.data.size, [Ratio(RUN, BY_HAND, 1)])
