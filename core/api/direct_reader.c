@@ -11,10 +11,10 @@ static struct sfs_wait patient_wait(struct sfs_node *node)
     return sfs_runtime_wait(sfs_node_runtime(node), NULL);
 }
 
-int sfs_direct_open(struct sfs_direct_reader *reader, struct sfs_node *node, const char *shuffle,
-                    const char *map, uint32_t partition, struct sfs_error *err)
+/* On success the caller releases the content's shuffle. */
+static int find_content(struct sfs_node *node, const char *shuffle, const char *map,
+                        uint32_t partition, struct sfs_content *content, struct sfs_error *err)
 {
-    *reader = (struct sfs_direct_reader){node};
     struct sfs_wait wait = patient_wait(node);
     SFS_AUTO_SHUFFLE struct sfs_shuffle *found =
         sfs_shuffle_open(sfs_node_catalog(node), shuffle, &wait, err);
@@ -28,17 +28,36 @@ int sfs_direct_open(struct sfs_direct_reader *reader, struct sfs_node *node, con
         return SFS_FAIL(err, ENOENT, "the shuffle has %" PRIu32 " partitions", summary.partitions);
     if (map && !map_facts.committed)
         return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
-    struct sfs_content content = {found, map, map ? map_facts.map.content : summary.stamp,
-                                  partition, partition + 1};
-    struct sfs_read_context *reading = sfs_node_reading(node);
+    *content =
+        (struct sfs_content){SFS_TAKE(found), map, map ? map_facts.map.content : summary.stamp,
+                             partition, partition + 1};
+    return 0;
+}
+
+/* Without `needs_size`, a combined partition is not computed yet, and its size is not set. */
+static int open_content(struct sfs_direct_reader *reader, const struct sfs_content *content,
+                        bool needs_size, struct sfs_error *err)
+{
+    struct sfs_read_context *reading = sfs_node_reading(reader->node);
     struct sfs_file_facts facts;
-    wait = patient_wait(node);
-    SFS_TRY(sfs_file_examine(reading, &content, true, &facts, &wait, err));
-    reader->size = facts.size;
-    if (!map)
-        reader->partition = content;
-    wait = patient_wait(node);
-    return (reader->file = sfs_file_open(reading, &content, &wait, err)) ? 0 : -1;
+    struct sfs_wait wait = patient_wait(reader->node);
+    if (sfs_file_examine(reading, content, needs_size, &facts, &wait, err) == 0)
+        reader->size = facts.size;
+    else if (needs_size || err->code != EAGAIN)
+        return -1;
+    wait = patient_wait(reader->node);
+    return (reader->file = sfs_file_open(reading, content, &wait, err)) ? 0 : -1;
+}
+
+int sfs_direct_open(struct sfs_direct_reader *reader, struct sfs_node *node, const char *shuffle,
+                    const char *map, uint32_t partition, struct sfs_error *err)
+{
+    *reader = (struct sfs_direct_reader){node};
+    struct sfs_content content;
+    SFS_TRY(find_content(node, shuffle, map, partition, &content, err));
+    int result = open_content(reader, &content, true, err);
+    sfs_shuffle_release(content.shuffle);
+    return result;
 }
 
 static int copy_out(void *context, const struct iovec *parts, int count, struct sfs_error *err)
@@ -65,13 +84,44 @@ int sfs_direct_read(const struct sfs_direct_reader *reader, void *bytes, size_t 
     return 0;
 }
 
-void sfs_direct_forget(const struct sfs_direct_reader *reader)
-{
-    if (reader->partition.shuffle)
-        sfs_file_forget(sfs_node_reading(reader->node), &reader->partition);
-}
-
 void sfs_direct_close(struct sfs_direct_reader *reader)
 {
     sfs_file_close(SFS_TAKE(reader->file));
+}
+
+/* Gathers small blocks, so that each does not cost the receiver a write. */
+static int pour_in_steps(const struct sfs_direct_reader *reader, struct sfs_receiver receiver,
+                         struct sfs_error *err)
+{
+    SFS_AUTO_FREE char *piece = malloc(READ_STEP);
+    if (!piece)
+        return SFS_FAIL_MEMORY(err);
+    for (uint64_t offset = 0; offset < reader->size; offset += READ_STEP) {
+        struct iovec bytes = {piece, MIN(reader->size - offset, READ_STEP)};
+        SFS_TRY(sfs_direct_read(reader, piece, bytes.iov_len, offset, err));
+        SFS_TRY(receiver.deliver(receiver.context, &bytes, 1, err));
+    }
+    return 0;
+}
+
+static int pour_content(struct sfs_node *node, const struct sfs_content *content,
+                        struct sfs_receiver receiver, bool is_prompt, struct sfs_error *err)
+{
+    SFS_AUTO(sfs_direct_close) struct sfs_direct_reader reader = {node};
+    SFS_TRY(open_content(&reader, content, !is_prompt, err));
+    struct sfs_wait wait = patient_wait(node);
+    return is_prompt && sfs_file_is_computed(reader.file)
+               ? sfs_file_pour_computed(reader.file, receiver, &wait, err)
+               : pour_in_steps(&reader, receiver, err);
+}
+
+int sfs_direct_pour(struct sfs_node *node, const char *shuffle, uint32_t partition,
+                    struct sfs_receiver receiver, bool is_prompt, struct sfs_error *err)
+{
+    struct sfs_content content;
+    SFS_TRY(find_content(node, shuffle, NULL, partition, &content, err));
+    int result = pour_content(node, &content, receiver, is_prompt, err);
+    sfs_file_forget(sfs_node_reading(node), &content);
+    sfs_shuffle_release(content.shuffle);
+    return result;
 }

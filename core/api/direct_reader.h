@@ -8,7 +8,6 @@ struct sfs_direct_reader {
     struct sfs_node *node;
     struct sfs_file *file;
     uint64_t size;
-    struct sfs_content partition; /* unset for a block; the file holds its shuffle */
 };
 
 /* `map` is NULL for a partition. After a failure there is nothing to close. */
@@ -17,6 +16,9 @@ int sfs_direct_open(struct sfs_direct_reader *reader, struct sfs_node *node, con
 /* The bytes must lie within its size. */
 int sfs_direct_read(const struct sfs_direct_reader *reader, void *bytes, size_t length,
                     uint64_t offset, struct sfs_error *err);
-/* Frees the disk that a computed partition takes, once it is closed. */
-void sfs_direct_forget(const struct sfs_direct_reader *reader);
 void sfs_direct_close(struct sfs_direct_reader *reader);
+
+/* Gives the receiver a whole partition, and keeps nothing of it. A prompt receiver, which waits for
+ * nothing slower than a disk, gets a computed one as it is made, which saves writing it twice. */
+int sfs_direct_pour(struct sfs_node *node, const char *shuffle, uint32_t partition,
+                    struct sfs_receiver receiver, bool is_prompt, struct sfs_error *err);

@@ -218,17 +218,34 @@ bool sfs_file_may_block(struct sfs_file *file)
     return file->computes ? !file->has_computed : sfs_reader_plan(file->blocks)->has_remote;
 }
 
+bool sfs_file_is_computed(const struct sfs_file *file)
+{
+    return file->computes;
+}
+
+static struct sfs_computation computation_of(struct sfs_file *file)
+{
+    return (struct sfs_computation){.locator = &file->locator.base,
+                                    .recipe = file->makeup.recipe,
+                                    .blocks = file->blocks,
+                                    .input_header = sfs_buffer_slice(&file->makeup.input_header),
+                                    .output_header = sfs_buffer_slice(&file->makeup.output_header),
+                                    .file_id = file->file_id,
+                                    .spills =
+                                        &sfs_shuffle_usage(file->locator.shuffle)->read_spills};
+}
+
+int sfs_file_pour_computed(struct sfs_file *file, struct sfs_receiver receiver,
+                           const struct sfs_wait *wait, struct sfs_error *err)
+{
+    struct sfs_computation computation = computation_of(file);
+    return sfs_computed_pour(&computation, receiver, wait, err);
+}
+
 static struct sfs_computed *compute_file(struct sfs_file *file, const struct sfs_wait *wait,
                                          struct sfs_error *err)
 {
-    struct sfs_computation computation = {
-        .locator = &file->locator.base,
-        .recipe = file->makeup.recipe,
-        .blocks = file->blocks,
-        .input_header = sfs_buffer_slice(&file->makeup.input_header),
-        .output_header = sfs_buffer_slice(&file->makeup.output_header),
-        .file_id = file->file_id,
-        .spills = &sfs_shuffle_usage(file->locator.shuffle)->read_spills};
+    struct sfs_computation computation = computation_of(file);
     return sfs_computed_get(&computation, wait, err);
 }
 

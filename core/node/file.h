@@ -43,3 +43,9 @@ void sfs_file_close(struct sfs_file *file);
 /* Whether a read may have to wait for a peer or a computation. */
 bool sfs_file_may_block(struct sfs_file *file);
 int sfs_file_read(struct sfs_file *file, struct sfs_read read, struct sfs_error *err);
+
+/* Whether it is a combined or ordered partition. */
+bool sfs_file_is_computed(const struct sfs_file *file);
+/* All of such a one, as sfs_computed_pour gives it. */
+int sfs_file_pour_computed(struct sfs_file *file, struct sfs_receiver receiver,
+                           const struct sfs_wait *wait, struct sfs_error *err);

@@ -36,7 +36,8 @@ struct place {
 struct work {
     const struct sfs_computation *computation;
     const struct sfs_wait *wait;
-    struct sfs_computed *result;
+    struct sfs_computed *result; /* NULL if `receiver` takes the bytes */
+    struct sfs_receiver receiver;
     pthread_mutex_t
         lock; /* free while the work waits for blocks, so that it can be made to spill */
     struct sfs_claim claim;
@@ -131,27 +132,41 @@ static int store_frames(void *context, const struct sfs_frame *frames, size_t co
     return sfs_scratch_append(&result->file, bytes, err);
 }
 
+static int deliver_frames(void *context, const struct sfs_frame *frames, size_t count,
+                          const char *stored, struct sfs_error *err)
+{
+    const struct work *work = context;
+    SFS_TRY(check_work(work, err));
+    struct iovec bytes = {(void *)stored, 0};
+    for (size_t i = 0; i < count; i++)
+        bytes.iov_len += frames[i].stored_length;
+    return work->receiver.deliver(work->receiver.context, &bytes, 1, err);
+}
+
 static int start_work(struct work *work, struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = work->computation->recipe;
+    int scratch_fd = work->computation->locator->context->scratch_fd;
     bool combined = recipe->aggregate_count > 0 && recipe->settings.map_side_combine;
     struct sfs_sorter_options sorting = {.recipe = recipe,
                                          .mode = combined                     ? SFS_SORT_RECOMBINING
                                                  : recipe->combiner_count > 0 ? SFS_SORT_COMBINING
                                                                               : SFS_SORT_BY_KEY,
                                          .claim = &work->claim,
-                                         .scratch_fd = work->result->file.dir_fd,
+                                         .scratch_fd = scratch_fd,
                                          .partitions = SFS_PARTITIONS_NONE,
                                          .finishes = true};
-    struct sfs_encoder_options encoding = {
-        .codec = &sfs_codec_none, .claim = &work->claim, .sink = store_frames, .context = work};
+    struct sfs_encoder_options encoding = {.codec = &sfs_codec_none,
+                                           .claim = &work->claim,
+                                           .sink = work->result ? store_frames : deliver_frames,
+                                           .context = work};
     struct sfs_parser_options parsing = {.recipe = recipe,
                                          .stream =
                                              combined ? SFS_STREAM_COMBINED : SFS_STREAM_STORED,
                                          .sink = sort_batch,
                                          .context = work,
                                          .claim = &work->claim,
-                                         .scratch_fd = sorting.scratch_fd};
+                                         .scratch_fd = scratch_fd};
     SFS_LOCKED(&work->lock);
     if (!(work->sorter = sfs_sorter_new(&sorting, err)) ||
         !(work->encoder = sfs_encoder_new(&encoding, err)) ||
@@ -177,7 +192,7 @@ static int do_work(struct work *work, struct sfs_error *err)
     SFS_TRY(sfs_encoder_append(work->encoder, 0, computation->output_header, 0, err));
     SFS_TRY(sfs_sorter_drain(work->sorter, encode_record, work->encoder, err));
     SFS_TRY(sfs_encoder_flush(work->encoder, err));
-    return sfs_scratch_close(&work->result->file, err);
+    return work->result ? sfs_scratch_close(&work->result->file, err) : 0;
 }
 
 static void end_work(struct work *work)
@@ -217,10 +232,14 @@ static int await_turn(struct sfs_read_context *context, struct sfs_turn *turn,
 }
 
 static int compute(const struct sfs_computation *computation, struct sfs_computed *computed,
-                   const struct sfs_wait *wait, struct sfs_error *err)
+                   struct sfs_receiver receiver, const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct sfs_read_context *context = computation->locator->context;
-    struct work work = {computation, wait, computed, PTHREAD_MUTEX_INITIALIZER,
+    struct work work = {computation,
+                        wait,
+                        computed,
+                        receiver,
+                        PTHREAD_MUTEX_INITIALIZER,
                         .claim.shrink = shrink_if_idle};
     SFS_TRY(await_turn(context, &work.turn, wait, err));
     sfs_claim_open(&work.claim, context->budget);
@@ -230,6 +249,12 @@ static int compute(const struct sfs_computation *computation, struct sfs_compute
     DL_DELETE(context->turns, &work.turn);
     pthread_cond_broadcast(&context->changed);
     return result;
+}
+
+int sfs_computed_pour(const struct sfs_computation *computation, struct sfs_receiver receiver,
+                      const struct sfs_wait *wait, struct sfs_error *err)
+{
+    return compute(computation, NULL, receiver, wait, err);
 }
 
 static void destroy(struct sfs_cached *cached)
@@ -261,7 +286,7 @@ static struct sfs_computed *find_or_compute(const struct sfs_computation *comput
         return SFS_CONTAINER(cached, struct sfs_computed, cached);
 
     struct sfs_error failure;
-    bool failed = compute(computation, computed, wait, &failure) < 0;
+    bool failed = compute(computation, computed, (struct sfs_receiver){0}, wait, &failure) < 0;
     if (failed)
         sfs_cache_drop_entry(cached);
     else

@@ -14,6 +14,11 @@ struct sfs_computation {
     _Atomic uint64_t *spills; /* is added to */
 };
 
+/* Makes the partition for one receiver alone, and keeps no file. The work holds its memory until
+ * the last byte is taken, so the receiver must be prompt. */
+int sfs_computed_pour(const struct sfs_computation *computation, struct sfs_receiver receiver,
+                      const struct sfs_wait *wait, struct sfs_error *err);
+
 struct sfs_computed;
 
 /* The caller does the work, unless another thread has or is. */

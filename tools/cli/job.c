@@ -160,7 +160,8 @@ static int pour_input(void *context, struct sfs_sink sink, struct sfs_error *err
     }
     trial->reader = sink;
     return job->site->kind->read_partition(job->site, trial->task->partition,
-                                           (struct sfs_sink){count_and_pass, trial}, err);
+                                           (struct sfs_sink){count_and_pass, trial, sink.is_prompt},
+                                           err);
 }
 
 /* The input, through the task's command if it has one. */
@@ -192,7 +193,9 @@ static int write_draft(struct trial *trial, const char *draft, const char *part,
 {
     SFS_AUTO_FD int fd = sfs_create_file(AT_FDCWD, draft, err);
     SFS_TRY(fd);
-    SFS_TRY(pour_output(trial, sfs_file_sink(&(struct sfs_named_fd){fd, "the part"}), err));
+    struct sfs_named_fd file = {fd, "the part"};
+    SFS_TRY(
+        pour_output(trial, (struct sfs_sink){sfs_named_fd_write, &file, .is_prompt = true}, err));
     if (trial->job->settings->sync)
         SFS_TRY(sfs_sync(fd, "the part", err));
     SFS_TRY(sfs_close_written(&fd, "the part", err));

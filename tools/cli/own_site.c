@@ -5,8 +5,6 @@
 #include "node/shuffles.h"
 #include "node/totals.h"
 
-#define READ_SIZE SFS_MIB
-
 struct own_site {
     struct sfs_site site;
     struct sfs_node *node;
@@ -145,21 +143,19 @@ static int list_partitions(struct sfs_site *site, bool *listed, size_t count, st
     return 0;
 }
 
+static int write_parts(void *sink, const struct iovec *parts, int count, struct sfs_error *err)
+{
+    for (int i = 0; i < count; i++)
+        SFS_TRY(sfs_sink_write(*(const struct sfs_sink *)sink,
+                               (struct sfs_slice){parts[i].iov_base, parts[i].iov_len}, err));
+    return 0;
+}
+
 static int read_partition(struct sfs_site *site, uint32_t partition, struct sfs_sink sink,
                           struct sfs_error *err)
 {
-    SFS_AUTO(sfs_direct_close) struct sfs_direct_reader reader = {0};
-    SFS_TRY(sfs_direct_open(&reader, node_of(site), site->shuffle, NULL, partition, err));
-    SFS_AUTO_FREE char *piece = malloc(READ_SIZE);
-    int result = piece ? 0 : SFS_FAIL_MEMORY(err);
-    for (uint64_t offset = 0; result == 0 && offset < reader.size; offset += READ_SIZE) {
-        size_t length = MIN(reader.size - offset, READ_SIZE);
-        result = sfs_direct_read(&reader, piece, length, offset, err)
-                     ?: sfs_sink_write(sink, (struct sfs_slice){piece, length}, err);
-    }
-    /* Nobody else reads from this node. */
-    sfs_direct_forget(&reader);
-    return result;
+    return sfs_direct_pour(node_of(site), site->shuffle, partition,
+                           (struct sfs_receiver){write_parts, &sink}, sink.is_prompt, err);
 }
 
 static void close_site(struct sfs_site *site)

@@ -6,6 +6,7 @@
 struct sfs_sink {
     int (*write)(void *context, struct sfs_slice bytes, struct sfs_error *err);
     void *context;
+    bool is_prompt; /* it waits for a disk at most, and never for another program */
 };
 
 /* `pour` gives the sink all that there is, and stops at the sink's first failure. */
