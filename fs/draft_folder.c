@@ -2,6 +2,7 @@
  * `extra` the item's. The kernel lets a folder have only one parent, so each view of map/ has
  * inodes of its own. */
 #include "listing.h"
+#include "process.h"
 
 enum { ITEM_BITS = 44 };
 enum { RELEASE_WAIT_MS = 1000, RELEASE_POLL_US = 1000 };
@@ -207,6 +208,23 @@ static int list_items(struct sfs_call *call, struct sfs_inode *folder, struct sf
     return 0;
 }
 
+/* Spark's driver makes the outer _temporary before any task starts. A task that finds none is on
+ * another node, in a draft that nobody will commit, and its rows would be left out unnoticed. */
+static int check_driver_is_here(struct sfs_call *call, const struct sfs_draft_item *parent,
+                                const char *name)
+{
+    if (strcmp(name, "_temporary") != 0)
+        return 0;
+    for (; parent->parent; parent = parent->parent)
+        if (strcmp(parent->name, name) == 0)
+            return 0;
+    return sfs_process_is_spark_task(call->thread)
+               ? SFS_FAIL(&call->err, EPERM,
+                          "a Spark task writes here, but its driver has a draft on another node; "
+                          "run all tasks of the write on the driver's machine")
+               : 0;
+}
+
 static struct sfs_draft_item *make_item(struct sfs_call *call, struct sfs_inode *folder,
                                         const char *name, bool is_folder, struct held *held,
                                         struct sfs_found *found)
@@ -214,7 +232,9 @@ static struct sfs_draft_item *make_item(struct sfs_call *call, struct sfs_inode 
     if (hold(call, folder, SFS_TO_CHANGE, held) < 0)
         return NULL;
     struct sfs_draft_item *item =
-        sfs_draft_item_make(held->folder, held->item, name, is_folder, &call->err);
+        check_driver_is_here(call, held->item, name) < 0
+            ? NULL
+            : sfs_draft_item_make(held->folder, held->item, name, is_folder, &call->err);
     if (!item)
         (void)note_failure(call, folder, held);
     return item && find_item(call, folder, held, item, found) == 0 ? item : NULL;

@@ -117,11 +117,22 @@ static bool read_system_call(pid_t thread, struct system_call *call)
     return false;
 }
 
-bool sfs_process_is_removing(pid_t thread, bool if_unknown)
+static bool is_named(pid_t thread, const char *name_line)
 {
     struct proc_text name;
+    return read_proc(thread, "comm", &name) && strcmp(name.bytes, name_line) == 0;
+}
+
+bool sfs_process_is_spark_task(pid_t thread)
+{
+    /* The kernel keeps 15 bytes of "Executor task launch worker". */
+    return is_named(thread, "Executor task l\n");
+}
+
+bool sfs_process_is_removing(pid_t thread, bool if_unknown)
+{
     /* On a terminal rm examines a file before it unlinks it. */
-    if (read_proc(thread, "comm", &name) && strcmp(name.bytes, "rm\n") == 0)
+    if (is_named(thread, "rm\n"))
         return true;
     struct system_call call;
     if (!read_system_call(thread, &call))

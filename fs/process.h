@@ -17,6 +17,9 @@ bool sfs_process_has_failed(pid_t thread, uid_t user, struct sfs_error *why);
 /* Whether a signal is pending that will end it. */
 bool sfs_process_is_doomed(pid_t thread);
 
+/* Whether it is one in which Spark runs tasks. False where /proc won't say. */
+bool sfs_process_is_spark_task(pid_t thread);
+
 /* During its LOOKUP: whether that is for an unlink, or by rm. `if_unknown` where /proc won't say.
  */
 bool sfs_process_is_removing(pid_t thread, bool if_unknown);

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from kit.expectations import (
@@ -137,6 +138,23 @@ def test_a_write_of_sparks_that_has_not_finished_is_refused(node):
     (draft / "_SUCCESS").touch()
     draft.rename(job / "map/a")
     assert partitions(job) == [b"a\n"]
+
+
+def test_a_spark_task_needs_its_driver_on_the_same_node(node):
+    job = node.create(partitions=1, maps=1)
+    attempt = job / "map/a.tmp/_temporary/0/_temporary/attempt_1"
+
+    def task():
+        Path("/proc/thread-self/comm").write_text("Executor task launch worker for task 0.0")
+        attempt.mkdir(parents=True)
+
+    with ThreadPoolExecutor(1) as executor:
+        for _ in range(2):
+            assert executor.submit(task).exception().errno == errno.EPERM
+        assert "its driver has a draft on another node" in status(job)["last_error"]
+        attempt.parent.parent.mkdir(parents=True)
+        executor.submit(task).result()
+    assert attempt.is_dir()
 
 
 def test_each_file_has_its_own_header_and_dialect(node):
