@@ -1,11 +1,19 @@
 import contextlib
 import os
+import signal
 
 import pytest
 from kit.cluster_fixture import Cluster
 from kit.etcd import Etcd, require_etcd
 from kit.harness import Node, free_address
 from kit.network import Network
+
+
+def pytest_configure():
+    """A shell's background job ignores these, and so would every program that a test starts."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):
