@@ -5,6 +5,7 @@
 #include "record/format.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -146,6 +147,26 @@ int sfs_destination_is_whole(const struct sfs_destination *output, struct sfs_er
         return err->code == ENOENT ? 0 : -1;
     SFS_TRY(print_part_count(output, &now, err));
     return sfs_slice_equal(sfs_buffer_slice(&then), sfs_buffer_slice(&now));
+}
+
+static int refuse_packed_part(void *context, int dir_fd, const char *name, struct sfs_error *err)
+{
+    const struct sfs_destination *output = context;
+    const char *ending = strrchr(name, '.');
+    char part[NAME_MAX + 1];
+    (void)snprintf(part, sizeof part, "%.*s", ending ? (int)(ending - name) : 0, name);
+    if (!is_part(part, output->extension) || exists(dir_fd, part))
+        return 0;
+    return SFS_FAIL(err, EEXIST,
+                    "%s holds %s in place of %s, and would have those records twice; unpack or "
+                    "remove it, or give another folder",
+                    output->path, name, part);
+}
+
+int sfs_destination_check_none_is_packed(const struct sfs_destination *output,
+                                         struct sfs_error *err)
+{
+    return sfs_list_directory(output->fd, ".", refuse_packed_part, (void *)output, err);
 }
 
 static int remove_file(int dir_fd, const char *name, struct sfs_error *err)

@@ -40,6 +40,10 @@ bool sfs_destination_is_unfinished(const char *path);
 /* 1 if it has _SUCCESS and all of its parts, else 0. */
 int sfs_destination_is_whole(const struct sfs_destination *output, struct sfs_error *err);
 bool sfs_destination_has_succeeded(const struct sfs_destination *output);
+/* Fails if a part is gone and a file such as part-00000.csv.gz stands in its place: with the part
+ * written again, a reader of the folder would get its records twice. */
+int sfs_destination_check_none_is_packed(const struct sfs_destination *output,
+                                         struct sfs_error *err);
 /* Removes _SUCCESS and an earlier start's parts, which have that extension, and nothing else. Fails
  * if another file would then pass for a part. */
 int sfs_destination_clear(const struct sfs_destination *output, const char *extension,

@@ -38,7 +38,7 @@ static int compare_plans(struct drive *drive, struct sfs_error *err)
     if (!(drive->earlier.is_stale = sfs_calloc(driver->sources->count, sizeof(bool), err)))
         return -1;
     sfs_job_plan_print(drive->job, driver->sources, driver->mount_point ?: driver->node->store,
-                       &drive->plan);
+                       driver->node, &drive->plan);
     SFS_TRY(sfs_buffer_check(&drive->plan, err));
     drive->has_earlier = sfs_job_plan_compare(drive->output.work_fd, sfs_buffer_slice(&drive->plan),
                                               &drive->earlier, err) == 0;
@@ -233,6 +233,7 @@ int sfs_drive(struct sfs_driver *driver, struct sfs_error *err)
             clean_up_or_warn(&drive);
         return 0;
     }
+    SFS_TRY(sfs_destination_check_none_is_packed(output, err));
     SFS_TRY(sfs_destination_make_drafts(output, err));
     driver->job.drafts = output->drafts;
     SFS_TRY(open_site(&drive, err));

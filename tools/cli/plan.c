@@ -16,12 +16,16 @@ static void put_value(struct sfs_buffer *out, const char *key, const char *value
 }
 
 void sfs_job_plan_print(const struct sfs_job *job, const struct sfs_sources *sources,
-                        const char *place, struct sfs_buffer *out)
+                        const char *place, const struct sfs_node_options *node,
+                        struct sfs_buffer *out)
 {
     put_value(out, "place", place);
     put_value(out, "\nreduce", job->reduce_command);
     put_value(out, "\nmap", job->map_command);
     put_value(out, "\nencoding", job->encoding);
+    put_value(out, "\nplugin", NULL);
+    for (size_t i = 0; i < SFS_COUNT(node->plugins) && node->plugins[i]; i++)
+        sfs_buffer_printf(out, "%016" PRIx64, sfs_stamp_of_file(node->plugins[i]));
     for (size_t i = 0; i < sources->count; i++) {
         put_value(out, "\ninput", sources->files[i].map);
         sfs_buffer_printf(out, " %016" PRIx64, sources->files[i].stamp);
@@ -62,8 +66,9 @@ static void note_difference(struct line then, struct line now, size_t source,
         sfs_error_set(words, 0, "the input %.*s has changed", SFS_EXCERPT(map_of(now)));
     } else if (was_input || is_input) {
         sfs_error_set(words, 0, "the inputs are other files");
-    } else if (sfs_slice_is(now.key, "reduce") || sfs_slice_is(now.key, "map")) {
-        comparison->change = sfs_slice_is(now.key, "map") ? SFS_JOB_OTHER : SFS_JOB_EDITED;
+    } else if (sfs_slice_is(now.key, "reduce") || sfs_slice_is(now.key, "map") ||
+               sfs_slice_is(now.key, "plugin")) {
+        comparison->change = sfs_slice_is(now.key, "reduce") ? SFS_JOB_EDITED : SFS_JOB_OTHER;
         sfs_error_set(words, 0, "--%.*s has changed", SFS_EXCERPT(now.key));
     } else {
         sfs_error_set(words, 0, "it had %.*s=%.*s where it now has %.*s=%.*s",

@@ -6,6 +6,7 @@
  *     reduce=sort
  *     map=
  *     encoding=
+ *     plugin=41d2c0e97b6a3f58          the stamp of each
  *     input=a.csv 8e1c07a2b3d4f596     a line for each map, with its file's stamp
  *     partitions=4                     the settings
  */
@@ -30,7 +31,8 @@ struct sfs_job_plan_comparison {
 
 /* Appends all but the first line, since that depends on how the rest compares. */
 void sfs_job_plan_print(const struct sfs_job *job, const struct sfs_sources *sources,
-                        const char *place, struct sfs_buffer *out);
+                        const char *place, const struct sfs_node_options *node,
+                        struct sfs_buffer *out);
 /* ENOENT if the folder has none. */
 int sfs_job_plan_compare(int work_fd, struct sfs_slice plan,
                          struct sfs_job_plan_comparison *comparison, struct sfs_error *err);

@@ -75,6 +75,12 @@ static uint64_t stamp_of(const struct stat *status)
     return sfs_hash(facts, sizeof facts);
 }
 
+uint64_t sfs_stamp_of_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? stamp_of(&status) : 0;
+}
+
 static int add_file(struct sfs_sources *sources, const char *path, const struct stat *status,
                     struct sfs_error *err)
 {
@@ -257,10 +263,8 @@ uint64_t sfs_sources_partitions(const struct sfs_sources *sources)
 int sfs_sources_check_unchanged(const struct sfs_sources *sources, struct sfs_error *err)
 {
     for (const struct sfs_source *file = sources->files; file < sources->files + sources->count;
-         file++) {
-        struct stat status;
-        if (stat(file->path, &status) < 0 || stamp_of(&status) != file->stamp)
+         file++)
+        if (sfs_stamp_of_file(file->path) != file->stamp)
             return SFS_FAIL(err, ESTALE, "%s has changed while the job ran", file->path);
-    }
     return 0;
 }

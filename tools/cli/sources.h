@@ -35,3 +35,6 @@ int sfs_sources_check_unchanged(const struct sfs_sources *sources, struct sfs_er
 /* `dt=1/part-0.csv` becomes `dt=1+part-0.csv`. Escapes keep the names of any two paths apart, and
  * keep a folder such as `..` from making the name a draft's. */
 void sfs_spell_path(const char *path, struct sfs_buffer *out);
+
+/* As a source has it; 0 if the file cannot be examined. */
+uint64_t sfs_stamp_of_file(const char *path);

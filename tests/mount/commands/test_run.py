@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from kit.expectations import names
-from kit.harness import BINARY, ENVIRONMENT, eventually, preloading, run, shufflefs
+from kit.harness import BINARY, BUILD, ENVIRONMENT, eventually, preloading, run, shufflefs
 from kit.namespaces import mount_namespace, needs_root
 
 COUNT = ("--combine", "count", "--partitions", "3")
@@ -128,6 +128,51 @@ def test_a_part_in_another_format_is_the_users():
     job("--format", "jsonl", "--map", "echo '[1]'", "in")
     assert sorted(p.name for p in Path("out").glob("part-*")) == [mine.name, "part-00000.jsonl"]
     assert mine.read_text() == "mine"
+
+
+def test_a_part_is_not_written_again_beside_its_packed_self():
+    job(*COUNT, "in")
+    run("gzip", "out/part-00001.tsv")
+    assert "holds part-00001.tsv.gz in place of part-00001.tsv" in job(*COUNT, "in", code=1)
+    run("gunzip", "out/part-00001.tsv.gz")
+    assert_counted()
+
+
+def test_a_changed_plug_in_voids_the_maps():
+    shutil.copy(BUILD / "example_plugin.so", "p.so")
+    flags = (
+        *COUNT,
+        "--plugin",
+        "p.so",
+        "--map",
+        LOGGED[1],
+        "--reduce",
+        "cat; test -e mended",
+        "in",
+    )
+    job(*flags, code=1)
+    take_log()
+    assert "starting over" not in job(*flags, code=1)
+    with open("p.so", "ab") as plugin:
+        plugin.write(b"\0")
+    Path("mended").touch()
+    assert "starting over: --plugin has changed" in job(*flags)
+    assert take_log() == ["in/a", "in/b", "in/c"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [("--order", "random"), ("--order", "key"), ("--combine", "count"), ("--combine", "first")],
+    ids="=".join,
+)
+def test_parts_made_on_the_fly_equal_those_that_a_command_reads(settings):
+    rows = "".join(f"{i * 7919 % 50021},{'x' * 60}{i}\n" for i in range(100000))
+    Path("big.csv").write_text("k,v\n" + rows)
+    flags = (*settings, "--partitions", 2, "--memory", "2M", "big.csv")
+    job(*flags)
+    job(*flags, "--reduce", "cat", out="piped")
+    assert lines() == lines("piped")
+    assert len(lines()) == 2 + (100000 if settings[0] == "--order" else 50021)
 
 
 def test_any_file_name_stays_text(place):
@@ -307,7 +352,7 @@ def test_an_interruption_leaves_no_children_and_commits_no_half_map(place):
         sh -c 'echo $$ >> pids; exec sleep 50' | cat"""
     flags = [*map(str, place), *COUNT, "-j2", "--map", script, "in"]
     Path("pids").touch()
-    words = ["env", "--default-signal=INT", BINARY, "run", "-o", "out", *flags]
+    words = [BINARY, "run", "-o", "out", *flags]
     with subprocess.Popen(words, stderr=subprocess.PIPE) as running:
         try:
             eventually(lambda: Path("pids").read_text().count("\n") == 2, timeout=40)
