@@ -89,38 +89,38 @@ void sfs_direct_close(struct sfs_direct_reader *reader)
     sfs_file_close(SFS_TAKE(reader->file));
 }
 
-/* Gathers small blocks, so that each does not cost the receiver a write. */
-static int pour_in_steps(const struct sfs_direct_reader *reader, struct sfs_receiver receiver,
+/* Gathers small blocks, so that each does not cost the sink a write. */
+static int pour_in_steps(const struct sfs_direct_reader *reader, struct sfs_sink sink,
                          struct sfs_error *err)
 {
     SFS_AUTO_FREE char *piece = malloc(READ_STEP);
     if (!piece)
         return SFS_FAIL_MEMORY(err);
     for (uint64_t offset = 0; offset < reader->size; offset += READ_STEP) {
-        struct iovec bytes = {piece, MIN(reader->size - offset, READ_STEP)};
-        SFS_TRY(sfs_direct_read(reader, piece, bytes.iov_len, offset, err));
-        SFS_TRY(receiver.deliver(receiver.context, &bytes, 1, err));
+        size_t length = MIN(reader->size - offset, READ_STEP);
+        SFS_TRY(sfs_direct_read(reader, piece, length, offset, err));
+        SFS_TRY(sfs_sink_write(sink, (struct sfs_slice){piece, length}, err));
     }
     return 0;
 }
 
 static int pour_content(struct sfs_node *node, const struct sfs_content *content,
-                        struct sfs_receiver receiver, bool is_prompt, struct sfs_error *err)
+                        struct sfs_sink sink, struct sfs_error *err)
 {
     SFS_AUTO(sfs_direct_close) struct sfs_direct_reader reader = {node};
-    SFS_TRY(open_content(&reader, content, !is_prompt, err));
+    SFS_TRY(open_content(&reader, content, !sink.is_prompt, err));
     struct sfs_wait wait = patient_wait(node);
-    return is_prompt && sfs_file_is_computed(reader.file)
-               ? sfs_file_pour_computed(reader.file, receiver, &wait, err)
-               : pour_in_steps(&reader, receiver, err);
+    return sink.is_prompt && sfs_file_is_computed(reader.file)
+               ? sfs_file_pour_computed(reader.file, sink, &wait, err)
+               : pour_in_steps(&reader, sink, err);
 }
 
 int sfs_direct_pour(struct sfs_node *node, const char *shuffle, uint32_t partition,
-                    struct sfs_receiver receiver, bool is_prompt, struct sfs_error *err)
+                    struct sfs_sink sink, struct sfs_error *err)
 {
     struct sfs_content content;
     SFS_TRY(find_content(node, shuffle, NULL, partition, &content, err));
-    int result = pour_content(node, &content, receiver, is_prompt, err);
+    int result = pour_content(node, &content, sink, err);
     sfs_file_forget(sfs_node_reading(node), &content);
     sfs_shuffle_release(content.shuffle);
     return result;

@@ -18,7 +18,7 @@ int sfs_direct_read(const struct sfs_direct_reader *reader, void *bytes, size_t 
                     uint64_t offset, struct sfs_error *err);
 void sfs_direct_close(struct sfs_direct_reader *reader);
 
-/* Gives the receiver a whole partition, and keeps nothing of it. A prompt receiver, which waits for
- * nothing slower than a disk, gets a computed one as it is made, which saves writing it twice. */
+/* Gives the sink a whole partition, and keeps nothing of it. A prompt sink gets a computed one as
+ * it is made, which saves writing it twice. */
 int sfs_direct_pour(struct sfs_node *node, const char *shuffle, uint32_t partition,
-                    struct sfs_receiver receiver, bool is_prompt, struct sfs_error *err);
+                    struct sfs_sink sink, struct sfs_error *err);

@@ -235,11 +235,11 @@ static struct sfs_computation computation_of(struct sfs_file *file)
                                         &sfs_shuffle_usage(file->locator.shuffle)->read_spills};
 }
 
-int sfs_file_pour_computed(struct sfs_file *file, struct sfs_receiver receiver,
-                           const struct sfs_wait *wait, struct sfs_error *err)
+int sfs_file_pour_computed(struct sfs_file *file, struct sfs_sink sink, const struct sfs_wait *wait,
+                           struct sfs_error *err)
 {
     struct sfs_computation computation = computation_of(file);
-    return sfs_computed_pour(&computation, receiver, wait, err);
+    return sfs_computed_pour(&computation, sink, wait, err);
 }
 
 static struct sfs_computed *compute_file(struct sfs_file *file, const struct sfs_wait *wait,

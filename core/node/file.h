@@ -1,6 +1,7 @@
 /* Blocks, maps and partitions as files. Content that has been removed is ESTALE. Thread-safe. */
 #pragma once
 
+#include "base/stream.h"
 #include "node/catalog.h"
 #include "read/reader.h"
 
@@ -47,5 +48,5 @@ int sfs_file_read(struct sfs_file *file, struct sfs_read read, struct sfs_error 
 /* Whether it is a combined or ordered partition. */
 bool sfs_file_is_computed(const struct sfs_file *file);
 /* All of such a one, as sfs_computed_pour gives it. */
-int sfs_file_pour_computed(struct sfs_file *file, struct sfs_receiver receiver,
-                           const struct sfs_wait *wait, struct sfs_error *err);
+int sfs_file_pour_computed(struct sfs_file *file, struct sfs_sink sink, const struct sfs_wait *wait,
+                           struct sfs_error *err);

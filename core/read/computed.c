@@ -36,8 +36,8 @@ struct place {
 struct work {
     const struct sfs_computation *computation;
     const struct sfs_wait *wait;
-    struct sfs_computed *result; /* NULL if `receiver` takes the bytes */
-    struct sfs_receiver receiver;
+    struct sfs_computed *result; /* NULL if `sink` takes the bytes */
+    struct sfs_sink sink;
     pthread_mutex_t
         lock; /* free while the work waits for blocks, so that it can be made to spill */
     struct sfs_claim claim;
@@ -137,10 +137,10 @@ static int deliver_frames(void *context, const struct sfs_frame *frames, size_t 
 {
     const struct work *work = context;
     SFS_TRY(check_work(work, err));
-    struct iovec bytes = {(void *)stored, 0};
+    struct sfs_slice bytes = {stored, 0};
     for (size_t i = 0; i < count; i++)
-        bytes.iov_len += frames[i].stored_length;
-    return work->receiver.deliver(work->receiver.context, &bytes, 1, err);
+        bytes.length += frames[i].stored_length;
+    return sfs_sink_write(work->sink, bytes, err);
 }
 
 static int start_work(struct work *work, struct sfs_error *err)
@@ -232,13 +232,13 @@ static int await_turn(struct sfs_read_context *context, struct sfs_turn *turn,
 }
 
 static int compute(const struct sfs_computation *computation, struct sfs_computed *computed,
-                   struct sfs_receiver receiver, const struct sfs_wait *wait, struct sfs_error *err)
+                   struct sfs_sink sink, const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct sfs_read_context *context = computation->locator->context;
     struct work work = {computation,
                         wait,
                         computed,
-                        receiver,
+                        sink,
                         PTHREAD_MUTEX_INITIALIZER,
                         .claim.shrink = shrink_if_idle};
     SFS_TRY(await_turn(context, &work.turn, wait, err));
@@ -251,10 +251,10 @@ static int compute(const struct sfs_computation *computation, struct sfs_compute
     return result;
 }
 
-int sfs_computed_pour(const struct sfs_computation *computation, struct sfs_receiver receiver,
+int sfs_computed_pour(const struct sfs_computation *computation, struct sfs_sink sink,
                       const struct sfs_wait *wait, struct sfs_error *err)
 {
-    return compute(computation, NULL, receiver, wait, err);
+    return compute(computation, NULL, sink, wait, err);
 }
 
 static void destroy(struct sfs_cached *cached)
@@ -286,7 +286,7 @@ static struct sfs_computed *find_or_compute(const struct sfs_computation *comput
         return SFS_CONTAINER(cached, struct sfs_computed, cached);
 
     struct sfs_error failure;
-    bool failed = compute(computation, computed, (struct sfs_receiver){0}, wait, &failure) < 0;
+    bool failed = compute(computation, computed, (struct sfs_sink){0}, wait, &failure) < 0;
     if (failed)
         sfs_cache_drop_entry(cached);
     else

@@ -2,6 +2,7 @@
  * in the disk cache. Thread-safe. */
 #pragma once
 
+#include "base/stream.h"
 #include "read/reader.h"
 #include "record/recipe.h"
 
@@ -14,9 +15,9 @@ struct sfs_computation {
     _Atomic uint64_t *spills; /* is added to */
 };
 
-/* Makes the partition for one receiver alone, and keeps no file. The work holds its memory until
- * the last byte is taken, so the receiver must be prompt. */
-int sfs_computed_pour(const struct sfs_computation *computation, struct sfs_receiver receiver,
+/* Makes the partition for one sink alone, and keeps no file. The work holds its memory until
+ * the last byte is taken, so the sink must be prompt. */
+int sfs_computed_pour(const struct sfs_computation *computation, struct sfs_sink sink,
                       const struct sfs_wait *wait, struct sfs_error *err);
 
 struct sfs_computed;

@@ -14,12 +14,6 @@
 typedef int sfs_deliver_fn(void *context, const struct iovec *parts, int count,
                            struct sfs_error *err);
 
-/* Takes a whole file, piece by piece. */
-struct sfs_receiver {
-    sfs_deliver_fn *deliver;
-    void *context;
-};
-
 struct sfs_read {
     uint64_t offset;
     size_t length; /* cut at the end of the file, and never anywhere else */

@@ -1,7 +1,7 @@
 /* A file that the user names, read as the bytes of a map: unpacked, and in UTF-8. */
 #pragma once
 
-#include "stream.h"
+#include "base/stream.h"
 #include "unpack.h"
 
 #include <iconv.h>

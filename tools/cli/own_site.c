@@ -143,19 +143,10 @@ static int list_partitions(struct sfs_site *site, bool *listed, size_t count, st
     return 0;
 }
 
-static int write_parts(void *sink, const struct iovec *parts, int count, struct sfs_error *err)
-{
-    for (int i = 0; i < count; i++)
-        SFS_TRY(sfs_sink_write(*(const struct sfs_sink *)sink,
-                               (struct sfs_slice){parts[i].iov_base, parts[i].iov_len}, err));
-    return 0;
-}
-
 static int read_partition(struct sfs_site *site, uint32_t partition, struct sfs_sink sink,
                           struct sfs_error *err)
 {
-    return sfs_direct_pour(node_of(site), site->shuffle, partition,
-                           (struct sfs_receiver){write_parts, &sink}, sink.is_prompt, err);
+    return sfs_direct_pour(node_of(site), site->shuffle, partition, sink, err);
 }
 
 static void close_site(struct sfs_site *site)

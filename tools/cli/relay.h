@@ -3,7 +3,7 @@
  * the small writes gather in the pipe, and go on as large ones. */
 #pragma once
 
-#include "stream.h"
+#include "base/stream.h"
 
 #include <sys/types.h>
 

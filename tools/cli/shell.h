@@ -2,7 +2,7 @@
  * ignored. Thread-safe. */
 #pragma once
 
-#include "stream.h"
+#include "base/stream.h"
 
 struct sfs_shell_command {
     const char *script;

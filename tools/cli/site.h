@@ -1,8 +1,7 @@
 /* Where a command finds a shuffle: behind a mount, or in a node of its own. Thread-safe. */
 #pragma once
 
-#include "stream.h"
-
+#include "base/stream.h"
 #include "model/names.h"
 #include "model/settings.h"
 #include "node/options.h"
