@@ -74,7 +74,11 @@ def test_the_gnu_parallel_recipe_outlives_a_task_and_a_node(make_cluster, tmp_pa
     with mount_namespace(keeping=b.mount) as namespace:
         namespace.run("mount", "--no-canonicalize", "--move", b.mount, a.mount)
         enter = " ".join(namespace.enter)
-        hop = f'#!/bin/sh\nexport node=$1; shift; [ "$1" = -- ] && shift\nexec {enter} sh -c "$*"\n'
+        # sshd sets SHELL, and without it parallel's remote side runs nothing.
+        hop = f"""#!/bin/sh
+            export SHELL=/bin/sh node=$1; shift; [ "$1" = -- ] && shift
+            exec {enter} sh -c "$*"
+        """
         write_program(tmp_path / "hop", hop)
         done = shell(recipe("GNU parallel"), cwd=tmp_path, env=env, timeout=110)
     b.kill()

@@ -12,6 +12,9 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("SHUFFLEFS_BUILD", ROOT / "build")).resolve()
 BINARY = BUILD / "shufflefs"
 ENVIRONMENT = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "LC_ALL": "C"}
+# A service has neither, so no test may depend on them.
+for _name in ("SHELL", "TERM"):
+    ENVIRONMENT.pop(_name, None)
 
 
 def run(*words, check=True, timeout=60, **options):
