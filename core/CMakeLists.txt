@@ -1,5 +1,5 @@
 pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET
-                  liblz4 libzstd libxxhash jansson libmicrohttpd libcurl libprotobuf-c nettle)
+                  liblz4 libzstd libxxhash jansson libmicrohttpd libcurl libprotobuf-c nettle expat)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 

@@ -150,7 +150,7 @@ static int perform(struct sfs_call *call, struct control *control, struct sfs_bu
             ? sfs_shuffle_create(fs->catalog, request.shuffle, request.settings, call->caller, true,
                                  &call->wait, err)
             : sfs_shuffle_open(fs->catalog, request.shuffle, &call->wait, err);
-    if (!shuffle)
+    if (!shuffle || sfs_check_may_see(call, shuffle) < 0)
         return -1;
     if (request.operation == SFS_CONTROL_WAIT)
         return sfs_shuffle_await(fs->attempts, shuffle, sfs_now_ms() + (int64_t)request.timeout_ms,

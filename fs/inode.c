@@ -191,6 +191,12 @@ int sfs_check_owner(struct sfs_call *call, struct sfs_shuffle *shuffle)
     return 0;
 }
 
+int sfs_check_may_see(struct sfs_call *call, struct sfs_shuffle *shuffle)
+{
+    return shuffle ? sfs_shuffle_check_may_see(shuffle, call->caller.user, &call->wait, &call->err)
+                   : 0;
+}
+
 int sfs_fail_not_found(struct sfs_call *call)
 {
     return SFS_FAIL(&call->err, ENOENT, "there is no such file");

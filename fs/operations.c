@@ -8,7 +8,7 @@
 #include <sys/statvfs.h>
 
 #define LASTING_SECONDS 86400.0
-enum { READ_BLOCK = 128 << 10, WRITE_BLOCK = 256 << 10, MOST_BACKGROUND = 1024 };
+enum { READ_BLOCK = 128 << 10, WRITE_BLOCK = 256 << 10, MOST_BACKGROUND = 1024, SPACE_UNIT = 4096 };
 _Static_assert(SFS_LARGEST_TRANSFER <= SFS_LONGEST_BUNDLED_READ, "any READ can be served");
 enum { QUEUED_LOOKUP_MS = 100, QUEUED_LOOKUP_TRY_MS = 25 };
 
@@ -88,17 +88,20 @@ static struct stat stat_of(const struct sfs_filesystem *fs, struct sfs_place pla
                            const struct sfs_attributes *attributes)
 {
     const struct sfs_inode *inode = place.inode;
-    struct sfs_owner owner = inode->shuffle ? sfs_shuffle_summary(inode->shuffle).owner
-                                            : (struct sfs_owner){geteuid(), getegid()};
+    struct sfs_summary summary = inode->shuffle
+                                     ? sfs_shuffle_summary(inode->shuffle)
+                                     : (struct sfs_summary){.owner = {geteuid(), getegid()}};
+    mode_t hidden = summary.is_private && inode->kind == &sfs_kind_shuffle ? S_IRWXG | S_IRWXO : 0;
     struct timespec time = {(time_t)(attributes->time_ns / 1000000000),
                             (long)(attributes->time_ns % 1000000000)};
     bool is_shared_root = inode == fs->root && fs->options.allow_other;
     /* A link count of 1 tells find and fts not to count subdirectories by it. */
     return (struct stat){.st_ino = attributes->number,
-                         .st_mode = inode->kind->mode | (is_shared_root ? S_ISVTX | 0777 : 0),
+                         .st_mode =
+                             (inode->kind->mode & ~hidden) | (is_shared_root ? S_ISVTX | 0777 : 0),
                          .st_nlink = 1,
-                         .st_uid = owner.user,
-                         .st_gid = owner.group,
+                         .st_uid = summary.owner.user,
+                         .st_gid = summary.owner.group,
                          .st_size = (off_t)attributes->size,
                          .st_blksize = inode->kind->mode & S_IWUSR ? WRITE_BLOCK : READ_BLOCK,
                          .st_blocks = (blkcnt_t)((attributes->size + 511) / 512),
@@ -155,7 +158,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     }
     struct sfs_found found;
     int result = strlen(name) > NAME_MAX ? refuse(&call, ENAMETOOLONG)
-                                         : directory->kind->look_up(&call, directory, name, &found);
+                                         : sfs_check_may_see(&call, directory->shuffle) ?: directory->kind->look_up(&call, directory, name, &found);
     if (result < 0 && call.err.code == EIO)
         call.fs->lookup_failed_ms = sfs_now_ms();
     reply_found(&call, result, &found);
@@ -181,9 +184,14 @@ static void reply_attributes(struct sfs_call *call, struct sfs_place place)
 
 static void on_getattr(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_info *file)
 {
-    (void)file;
     BEGIN(request, node_id);
-    reply_attributes(&call, place);
+    /* The kernel finds these two without a look-up, and their sizes tell of the shuffle. */
+    bool is_telling =
+        place.inode->kind == &sfs_kind_status || place.inode->kind == &sfs_kind_config;
+    if (is_telling && !file && sfs_check_may_see(&call, place.inode->shuffle) < 0)
+        reply_status(&call, -1);
+    else
+        reply_attributes(&call, place);
 }
 
 static int truncate_file(struct sfs_call *call, struct sfs_inode *inode, struct sfs_handle *handle,
@@ -194,13 +202,22 @@ static int truncate_file(struct sfs_call *call, struct sfs_inode *inode, struct 
     return inode->kind->truncate ? inode->kind->truncate(call, inode, size) : refuse(call, EPERM);
 }
 
-/* Modes, owners and times are accepted and not kept, since copying tools insist on setting them. */
+static bool shuts_others_out(mode_t mode)
+{
+    return (mode & (S_IROTH | S_IXOTH)) != (S_IROTH | S_IXOTH);
+}
+
+/* Owners, times, and modes other than a shuffle's own are accepted and not kept, since copying
+ * tools insist on setting them. */
 static void on_setattr(fuse_req_t request, fuse_ino_t node_id, struct stat *wanted, int changes,
                        struct fuse_file_info *file)
 {
     BEGIN(request, node_id);
     struct sfs_shuffle *shuffle = place.inode->shuffle;
     if ((shuffle && sfs_check_owner(&call, shuffle) < 0) ||
+        ((changes & FUSE_SET_ATTR_MODE) && place.inode->kind == &sfs_kind_shuffle &&
+         sfs_shuffle_set_privacy(shuffle, shuts_others_out(wanted->st_mode), &call.wait,
+                                 &call.err) < 0) ||
         ((changes & FUSE_SET_ATTR_SIZE) &&
          truncate_file(&call, place.inode, file ? handle_of(file) : NULL,
                        (uint64_t)wanted->st_size) < 0)) {
@@ -220,8 +237,9 @@ static void on_access(fuse_req_t request, fuse_ino_t node_id, int mask)
     if ((mask & X_OK) && !S_ISDIR(inode->kind->mode))
         reply_status(&call, refuse(&call, EACCES));
     else
-        reply_status(&call,
-                     (mask & W_OK) && inode->shuffle ? sfs_check_owner(&call, inode->shuffle) : 0);
+        reply_status(&call, (mask & W_OK) && inode->shuffle ? sfs_check_owner(&call, inode->shuffle)
+                            : mask ? sfs_check_may_see(&call, inode->shuffle)
+                                   : 0);
 }
 
 static int check_may_change(struct sfs_call *call, const struct sfs_inode *directory,
@@ -234,8 +252,8 @@ static int check_may_change(struct sfs_call *call, const struct sfs_inode *direc
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
-    (void)mode;
     BEGIN(request, parent);
+    call.wants_privacy = shuts_others_out(mode | fuse_req_ctx(request)->umask);
     struct sfs_inode *directory = place.inode;
     const struct sfs_kind *kind = directory->kind;
     struct sfs_found found;
@@ -336,8 +354,10 @@ static void on_open(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_inf
 {
     BEGIN(request, node_id);
     struct sfs_shuffle *shuffle = place.inode->shuffle;
-    bool allowed = !shuffle || !sfs_opens_to_write(file->flags) ||
-                   (place.inode->kind->mode & S_IWOTH) || sfs_check_owner(&call, shuffle) == 0;
+    /* Cached pages and names lead nowhere without an open, which always comes here. */
+    bool changes =
+        shuffle && sfs_opens_to_write(file->flags) && !(place.inode->kind->mode & S_IWOTH);
+    bool allowed = (changes ? sfs_check_owner : sfs_check_may_see)(&call, shuffle) == 0;
     reply_open(&call, allowed ? place.inode->kind->open(&call, place, file->flags) : NULL, file);
 }
 
@@ -451,7 +471,9 @@ static void on_opendir(fuse_req_t request, fuse_ino_t node_id, struct fuse_file_
     static const struct sfs_handle_kind kind = {.release = release_directory};
     BEGIN(request, node_id);
     struct sfs_inode *inode = place.inode;
-    struct open_directory *directory = sfs_calloc(1, sizeof *directory, &call.err);
+    struct open_directory *directory = sfs_check_may_see(&call, inode->shuffle) == 0
+                                           ? sfs_calloc(1, sizeof *directory, &call.err)
+                                           : NULL;
     if (directory) {
         directory->handle.kind = &kind;
         if (inode->kind->list(&call, inode, &directory->listing) < 0)
@@ -505,13 +527,14 @@ static void on_statfs(fuse_req_t request, fuse_ino_t node_id)
     (void)node_id;
     struct sfs_call call;
     begin_slow(&call, request);
-    struct statvfs disk;
-    if (fstatvfs(call.fs->runtime->store->root_fd, &disk) < 0) {
-        reply_status(&call, refuse(&call, errno));
-        return;
-    }
-    disk.f_namemax = NAME_MAX;
-    (void)fuse_reply_statfs(request, &disk);
+    struct sfs_space space = sfs_disks_space(&call.fs->runtime->store->disks);
+    (void)fuse_reply_statfs(request,
+                            &(struct statvfs){.f_bsize = SPACE_UNIT,
+                                              .f_frsize = SPACE_UNIT,
+                                              .f_blocks = space.size / SPACE_UNIT,
+                                              .f_bfree = (space.size - space.used) / SPACE_UNIT,
+                                              .f_bavail = space.room / SPACE_UNIT,
+                                              .f_namemax = NAME_MAX});
 }
 
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,

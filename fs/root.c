@@ -54,7 +54,8 @@ static int make_shuffle(struct sfs_call *call, struct sfs_inode *root, const cha
 {
     (void)root;
     SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle = sfs_shuffle_create(
-        call->fs->catalog, name, sfs_slice_of(""), call->caller, false, &call->wait, &call->err);
+        call->fs->catalog, name, sfs_slice_of(call->wants_privacy ? "private=true" : ""),
+        call->caller, false, &call->wait, &call->err);
     return find_shuffle(call, shuffle, found);
 }
 
@@ -212,8 +213,17 @@ static int remove_in_shuffle(struct sfs_call *call, struct sfs_inode *directory,
     return 0;
 }
 
+/* Having an `examine` keeps the kernel from believing a mode that another node may change. */
+static int examine_shuffle(struct sfs_call *call, struct sfs_place place,
+                           struct sfs_attributes *attributes)
+{
+    (void)call, (void)place, (void)attributes;
+    return 0;
+}
+
 const struct sfs_kind sfs_kind_shuffle = {.name = "shuffle",
                                           .mode = S_IFDIR | 0755,
+                                          .examine = examine_shuffle,
                                           .look_up = look_up_in_shuffle,
                                           .list = list_in_shuffle,
                                           .create = create_seal,

@@ -62,7 +62,7 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
         return SFS_FAIL_MEMORY(err);
     fs->root = root.place.inode;
     if (fs->options.spark_dir &&
-        !(fs->spark = sfs_spark_view_new(fs->runtime->store->root_fd, fs->runtime->budget,
+        !(fs->spark = sfs_spark_view_new(&fs->runtime->store->scratch, fs->runtime->budget,
                                          fs->options.spark_dir, err)))
         return -1;
 

@@ -53,6 +53,7 @@ struct sfs_call {
     struct sfs_filesystem *fs;
     struct fuse_req *request;
     struct sfs_owner caller;
+    bool wants_privacy;      /* a mkdir whose mode, the umask aside, shuts others out */
     pid_t thread;            /* 0 if it is outside our PID namespace */
     struct sfs_inode *inode; /* that it is about, held until it ends; NULL if it has a handle */
     struct sfs_wait wait;
@@ -191,6 +192,8 @@ struct sfs_place sfs_place_get(struct sfs_filesystem *fs, uint64_t node_id);
 
 /* EACCES unless the caller is the shuffle's owner or root. */
 int sfs_check_owner(struct sfs_call *call, struct sfs_shuffle *shuffle);
+/* The same, but only if it is private. Accepts NULL. */
+int sfs_check_may_see(struct sfs_call *call, struct sfs_shuffle *shuffle);
 int sfs_fail_not_found(struct sfs_call *call);
 
 /* text_file.c: a handle that reads the text, which it takes. */

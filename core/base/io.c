@@ -20,19 +20,34 @@ int sfs_make_directory(int dir_fd, const char *name, struct sfs_error *err)
     return 0;
 }
 
-int sfs_read_at(int fd, void *bytes, size_t length, uint64_t offset, const char *name,
-                struct sfs_error *err)
+/* Takes `done` bytes off the front. */
+static void advance(struct iovec **vector, int *count, size_t done)
 {
-    for (size_t done = 0; done < length;) {
-        ssize_t got = TEMP_FAILURE_RETRY(
-            pread(fd, (char *)bytes + done, length - done, (off_t)(offset + done)));
+    for (; *count > 0 && done >= (*vector)->iov_len; ++*vector, --*count)
+        done -= (*vector)->iov_len;
+    if (*count > 0)
+        **vector = (struct iovec){(char *)(*vector)->iov_base + done, (*vector)->iov_len - done};
+}
+
+int sfs_read_vector_at(int fd, struct iovec *vector, int count, uint64_t offset, const char *name,
+                       struct sfs_error *err)
+{
+    while (count > 0) {
+        ssize_t got = TEMP_FAILURE_RETRY(preadv(fd, vector, count, (off_t)offset));
         if (got < 0)
             return SFS_FAIL_ERRNO(err, "cannot read %s", name);
         if (got == 0)
             return SFS_FAIL(err, EIO, "%s is cut short", name);
-        done += (size_t)got;
+        offset += (size_t)got;
+        advance(&vector, &count, (size_t)got);
     }
     return 0;
+}
+
+int sfs_read_at(int fd, void *bytes, size_t length, uint64_t offset, const char *name,
+                struct sfs_error *err)
+{
+    return sfs_read_vector_at(fd, &(struct iovec){bytes, length}, length > 0, offset, name, err);
 }
 
 int sfs_write_vector_at(int fd, struct iovec *vector, int count, uint64_t offset, const char *name,
@@ -42,12 +57,8 @@ int sfs_write_vector_at(int fd, struct iovec *vector, int count, uint64_t offset
         ssize_t written = TEMP_FAILURE_RETRY(pwritev(fd, vector, count, (off_t)offset));
         if (written < 0)
             return SFS_FAIL_ERRNO(err, "cannot write %s", name);
-        size_t done = (size_t)written;
-        offset += done;
-        for (; count > 0 && done >= vector->iov_len; vector++, count--)
-            done -= vector->iov_len;
-        if (count > 0)
-            *vector = (struct iovec){(char *)vector->iov_base + done, vector->iov_len - done};
+        offset += (size_t)written;
+        advance(&vector, &count, (size_t)written);
     }
     return 0;
 }

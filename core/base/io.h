@@ -16,7 +16,9 @@ int sfs_read_at(int fd, void *bytes, size_t length, uint64_t offset, const char 
                 struct sfs_error *err);
 int sfs_write_at(int fd, const void *bytes, size_t length, uint64_t offset, const char *name,
                  struct sfs_error *err);
-/* Uses up the vector. */
+/* These two use up the vector. */
+int sfs_read_vector_at(int fd, struct iovec *vector, int count, uint64_t offset, const char *name,
+                       struct sfs_error *err);
 int sfs_write_vector_at(int fd, struct iovec *vector, int count, uint64_t offset, const char *name,
                         struct sfs_error *err);
 /* At the descriptor's own position; also for pipes. */

@@ -135,3 +135,15 @@ int sfs_json_dump(json_t *value, struct sfs_buffer *out, struct sfs_error *err)
     sfs_buffer_put(out, '\n');
     return sfs_buffer_check(out, err);
 }
+
+struct sfs_size_text sfs_size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < SFS_COUNT(units); unit++)
+        value /= 1024;
+    struct sfs_size_text size;
+    (void)snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, value, units[unit]);
+    return size;
+}

@@ -26,6 +26,13 @@ bool sfs_parse_size(struct sfs_slice text, uint64_t *bytes);
 /* "90", "1.5s", "250ms", "10m", "2h", "7d". */
 bool sfs_parse_duration(struct sfs_slice text, uint64_t *milliseconds);
 
+/* "512 B", "1.5 MiB". */
+struct sfs_size_text {
+    char text[24];
+};
+
+struct sfs_size_text sfs_size_text(uint64_t bytes);
+
 /* Without outer spaces, tabs and CRs. */
 struct sfs_slice sfs_trim(struct sfs_slice text);
 /* Cuts *rest at the first separator into *item. Returns false when nothing is left; after the

@@ -91,12 +91,9 @@ static int configure(struct sfs_etcd *etcd, const struct sfs_etcd_options *optio
     etcd->cluster = options->cluster ?: DEFAULT_CLUSTER;
     (void)snprintf(etcd->title, sizeof etcd->title, "the cluster '%s' in etcd at %s", etcd->cluster,
                    options->urls);
-    struct sfs_access access = {.tls_ca = options->ca};
-    if (!(etcd->client = sfs_http_client_new(&access, SFS_BRIEF_WAIT_MS, err)))
-        return -1;
-    return etcd->members.use_tls
-               ? sfs_http_client_use_tls(etcd->client, options->cert, options->key, err)
-               : 0;
+    struct sfs_http_options http = {SFS_BRIEF_WAIT_MS, etcd->members.use_tls, .tls_ca = options->ca,
+                                    .tls_cert = options->cert, .tls_key = options->key};
+    return (etcd->client = sfs_http_client_new(&http, err)) ? 0 : -1;
 }
 
 struct sfs_etcd *sfs_etcd_new(const struct sfs_etcd_options *options, struct sfs_error *err)
@@ -129,12 +126,13 @@ static int gather(void *context, struct sfs_slice bytes, struct sfs_error *err)
     return sfs_buffer_check(reply, err);
 }
 
-static json_t *call_member(struct sfs_etcd *etcd, struct sfs_post post, struct sfs_error *err)
+static json_t *call_member(struct sfs_etcd *etcd, struct sfs_http_request post,
+                           struct sfs_error *err)
 {
     SFS_AUTO_BUFFER struct sfs_buffer received = {0};
     post.receive = gather;
     post.context = &received;
-    if (sfs_http_post(etcd->client, &post, err) < 0)
+    if (sfs_http_send(etcd->client, &post, err) < 0)
         return NULL;
     struct sfs_slice text = sfs_buffer_slice(&received);
     json_auto_t *whole = json_loadb(text.bytes, text.length, JSON_DISABLE_EOF_CHECK, NULL);
@@ -147,7 +145,7 @@ static json_t *call_member(struct sfs_etcd *etcd, struct sfs_post post, struct s
 }
 
 /* Tries each member once, for so long. The failure is final if each member's is. */
-static json_t *call_each(struct sfs_etcd *etcd, struct sfs_post post, int64_t try_ms,
+static json_t *call_each(struct sfs_etcd *etcd, struct sfs_http_request post, int64_t try_ms,
                          struct sfs_error *err)
 {
     const struct members *members = &etcd->members;
@@ -181,7 +179,7 @@ json_t *sfs_etcd_call(struct sfs_etcd *etcd, const char *path, json_t *request,
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     if (sfs_json_dump(request, &body, err) < 0)
         return NULL;
-    struct sfs_post post = {.path = path, .body = sfs_buffer_slice(&body), .wait = wait};
+    struct sfs_http_request post = {.path = path, .body = sfs_buffer_slice(&body), .wait = wait};
     int delay_ms = 0;
     for (int64_t round = 1;; round++) {
         json_t *reply = call_each(etcd, post, round * FIRST_TRY_MS, err);

@@ -1,10 +1,10 @@
 #include "etcd/storage.h"
 
 #include "base/pool.h"
-#include "base/scratch.h"
 #include "base/wire.h"
 #include "etcd/head.h"
 #include "etcd/series.h"
+#include "volume/scratch.h"
 
 #include <stdatomic.h>
 
@@ -192,7 +192,7 @@ static int publish(struct sfs_storage *storage, struct sfs_error *err)
 {
     struct etcd_storage *self = own(storage);
     SFS_AUTO(drop_copy) struct copy copy = self->copy;
-    self->copy = (struct copy){SFS_SCRATCH(copy.file.dir_fd)};
+    self->copy = (struct copy){SFS_SCRATCH(copy.file.space)};
     uint64_t first = self->snapshot.next;
     SFS_TRY(upload(&copy, &self->snapshot, err));
     struct sfs_head head = {self->cluster, first, self->snapshot.next, copy.log_first,
@@ -216,7 +216,8 @@ static void close_storage(struct sfs_storage *storage)
 }
 
 struct sfs_storage *sfs_etcd_storage_new(struct sfs_etcd *etcd, struct sfs_term *term,
-                                         uint64_t cluster, int scratch_fd, struct sfs_error *err)
+                                         uint64_t cluster, struct sfs_scratch_space *scratch,
+                                         struct sfs_error *err)
 {
     struct etcd_storage *self = sfs_calloc(1, sizeof *self, err);
     if (!self)
@@ -226,7 +227,7 @@ struct sfs_storage *sfs_etcd_storage_new(struct sfs_etcd *etcd, struct sfs_term 
         cluster,
         PTHREAD_MUTEX_INITIALIZER,
         .log = {etcd, term, "log"},
-        .copy.file = SFS_SCRATCH(scratch_fd),
+        .copy.file = SFS_SCRATCH(scratch),
         .snapshot = {etcd, term, "snapshot"}};
     return &self->storage;
 }

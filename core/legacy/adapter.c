@@ -73,7 +73,8 @@ static void describe_members(struct exchange *exchange, const struct sfs_state *
         sfs_put_number(&exchange->members, member->id);
         sfs_put_number(&exchange->members, member->changed_at);
         sfs_put_text(&exchange->members, member->address);
-        sfs_put_number(&exchange->members, member->presence != SFS__PRESENCE__ALIVE);
+        sfs_put_number(&exchange->members,
+                       member->presence != SFS__PRESENCE__ALIVE || sfs_is_object_store(member->id));
     }
 }
 

@@ -36,6 +36,7 @@ void sfs_recent_changes_add(void *context, const Sfs__Effect *effect, uint64_t c
     struct sfs_recent_changes *recent = context;
     switch (recent->ring ? effect->kind_case : SFS__EFFECT__KIND__NOT_SET) {
     case SFS__EFFECT__KIND_SETTINGS:
+    case SFS__EFFECT__KIND_PRIVACY:
     case SFS__EFFECT__KIND_HEADER:
         remember(recent, effect->shuffle, NULL, clock);
         break;
@@ -66,7 +67,7 @@ bool sfs_mirror_settings(const struct sfs_shuffle_state *shuffle, struct sfs_buf
         sfs_settings_apply(&settings, sfs_slice_of_field(shuffle->settings.text), &err) == 0;
     /* To hide a shuffle for lack of memory would have the node delete its maps. */
     out->failed |= !understood && err.code == ENOMEM;
-    return understood && sfs_settings_print_first_edition(&settings, out);
+    return understood && !shuffle->is_private && sfs_settings_print_first_edition(&settings, out);
 }
 
 static void put_numbers(struct sfs_buffer *out, const uint64_t *numbers, size_t count)

@@ -35,7 +35,7 @@ static int read_members(struct sfs_cursor in, struct sfs_effects *effects, struc
 static void read_committed(struct sfs_cursor *in, uint64_t attempt, struct sfs_map *map)
 {
     map->content = sfs_get_number(in);
-    map->copy_count = sfs_get_at_most(in, SFS_MOST_COPIES);
+    map->copy_count = sfs_get_at_most(in, SFS_MOST_REPLICAS);
     for (size_t i = 0; i < map->copy_count; i++)
         map->copies[i] = (struct sfs_copy){sfs_get_number(in), attempt};
     map->digest[0] = sfs_get_number(in);

@@ -1,4 +1,4 @@
-/* Where blocks come from: this node's store, or a peer's. A call is one try; the caller retries.
+/* Where blocks come from: this node's store, a peer's, or an object store. The caller retries.
  * Thread-safe. */
 #pragma once
 
@@ -19,6 +19,7 @@ struct sfs_piece {
     uint64_t node;
     const struct sfs_roster_entry *map;
     bool done, needs_other_copy;
+    bool is_damaged; /* the source of objects says so, since no node would tell the tracker */
 };
 
 #define SFS_UNKNOWN_PIECE SIZE_MAX
@@ -52,6 +53,6 @@ enum sfs_block_operation {
 };
 
 struct sfs_block_source {
-    int (*run[SFS_BLOCK_OPERATIONS])(struct sfs_block_source *source,
-                                     struct sfs_block_request *request, struct sfs_error *err);
+    int (*run)(struct sfs_block_source *source, enum sfs_block_operation operation,
+               struct sfs_block_request *request, struct sfs_error *err);
 };

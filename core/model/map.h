@@ -1,11 +1,25 @@
 /* A committed map, and the copies of it that nodes hold. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/hash.h"
 
-enum { SFS_MOST_COPIES = 3 };
+#include <string.h>
+
+/* Besides those on nodes, a map can have one copy in an object store. */
+enum { SFS_MOST_REPLICAS = 3, SFS_MOST_COPIES = SFS_MOST_REPLICAS + 1 };
+
+/* An object store stands where a node would, with an id that no node can have. */
+#define SFS_OBJECT_STORE_BIT ((uint64_t)1 << 63)
+
+static inline uint64_t sfs_object_store_id(const char *location)
+{
+    return sfs_hash(location, strlen(location)) | SFS_OBJECT_STORE_BIT;
+}
+
+static inline bool sfs_is_object_store(uint64_t node)
+{
+    return node & SFS_OBJECT_STORE_BIT;
+}
 
 enum sfs_health {
     SFS_SOUND,
@@ -29,12 +43,14 @@ struct sfs_map {
     struct sfs_copy copies[SFS_MOST_COPIES];
 };
 
-/* The copy that `reader` should try first: a sound one if there is any, and its own if it can. */
+/* The copy that `reader` should try first: a sound one if there is any; its own if it can, and an
+ * object last. */
 static inline const struct sfs_copy *sfs_map_best_copy(const struct sfs_map *map, uint64_t reader)
 {
     const struct sfs_copy *best = map->copies;
     for (const struct sfs_copy *copy = best + 1; copy < map->copies + map->copy_count; copy++)
-        if (copy->health == SFS_SOUND && (best->health != SFS_SOUND || copy->node == reader))
+        if (copy->health == SFS_SOUND &&
+            (best->health != SFS_SOUND || copy->node == reader || sfs_is_object_store(best->node)))
             best = copy;
     return best;
 }
@@ -71,6 +87,15 @@ static inline bool sfs_map_has_attempt(const struct sfs_map *map, uint64_t attem
 {
     for (size_t i = 0; i < map->copy_count; i++)
         if (map->copies[i].attempt == attempt)
+            return true;
+    return false;
+}
+
+/* A sound one. */
+static inline bool sfs_map_has_object(const struct sfs_map *map)
+{
+    for (size_t i = 0; i < map->copy_count; i++)
+        if (sfs_is_object_store(map->copies[i].node) && map->copies[i].health == SFS_SOUND)
             return true;
     return false;
 }

@@ -21,6 +21,7 @@ struct key {
 
 static const char *const formats[] = {"tsv", "csv", "jsonl", "pairs", "framed", "files", NULL};
 static const char *const commits[] = {"close", "rename", NULL};
+static const char *const tiers[] = {"local", "object", NULL};
 static const char *const orders[] = {"none",         "key",    "numeric", "key-desc",
                                      "numeric-desc", "random", NULL};
 
@@ -69,7 +70,15 @@ static const struct key keys[] = {
     {KEY(merge_fan_in, NULL, COUNT, "2 to 100", "64"), 2, 100},
     {KEY(max_record, NULL, SIZE, "a size from 1 to 1G", "16M"), 1, SFS_GIB},
     {KEY(sync, NULL, FLAG, "true or false", "true")},
-    {KEY(replicas, NULL, COUNT, "1 to 3; how many nodes hold each map", NULL), 1, SFS_MOST_COPIES},
+    {KEY(replicas, NULL, COUNT, "1 to 3; how many nodes hold each map", NULL), 1,
+     SFS_MOST_REPLICAS},
+    {KEY(tier, NULL, CHOICE, "local, or object to keep each map in the object store too", NULL),
+     .choices = tiers},
+    {KEY(quota, NULL, SIZE, "a size; how much of the shuffle each node may store", NULL), 1,
+     INT64_MAX},
+    {.help = {"private", NULL, "true or false; true if only its owner and root may read it"},
+     .type = FLAG,
+     .offset = offsetof(struct sfs_settings, is_private)},
     {.help = {"ttl", NULL, "a time such as 90, 10m or 2h"},
      .type = DURATION,
      .offset = offsetof(struct sfs_settings, ttl_ms),
@@ -330,7 +339,8 @@ static bool is_as_if_unset(struct sfs_slice name, struct sfs_slice value)
 {
     uint64_t count;
     if (!sfs_parse_count(value, &count))
-        return sfs_slice_is(name, "in_order") && is_word(value, "false");
+        return (sfs_slice_is(name, "in_order") && is_word(value, "false")) ||
+               (sfs_slice_is(name, "tier") && is_word(value, "local"));
     return count == 0 ? sfs_slice_is(name, "skip") || sfs_slice_is(name, "seed")
                       : count == 1 && sfs_slice_is(name, "replicas");
 }
@@ -365,6 +375,22 @@ int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struc
         return 0;
     }
     return SFS_FAIL(err, EINVAL, "unknown setting '%.*s'", SFS_EXCERPT(name));
+}
+
+bool sfs_settings_take_privacy(struct sfs_settings *settings, bool *is_private)
+{
+    bool was_set = is_given(settings, offsetof(struct sfs_settings, is_private));
+    if (was_set)
+        *is_private = settings->is_private;
+    sfs_settings_show_privacy(settings, false);
+    return was_set;
+}
+
+void sfs_settings_show_privacy(struct sfs_settings *settings, bool is_private)
+{
+    struct sfs_error never;
+    (void)sfs_settings_set(settings, sfs_slice_of("private"),
+                           sfs_slice_of(is_private ? "true" : ""), &never);
 }
 
 int sfs_settings_apply(struct sfs_settings *settings, struct sfs_slice lines, struct sfs_error *err)
@@ -417,7 +443,9 @@ static bool has_default(const struct sfs_settings *settings, const struct key *k
         return sfs_settings_delimited(settings);
     if (key->offset == offsetof(struct sfs_settings, escape))
         return settings->format == SFS_CSV;
-    if (key->offset == offsetof(struct sfs_settings, in_order))
+    if (key->offset == offsetof(struct sfs_settings, in_order) ||
+        key->offset == offsetof(struct sfs_settings, tier) ||
+        key->offset == offsetof(struct sfs_settings, is_private))
         return false;
     return key->help.fallback || key->type == FLAG || key->type == CHOICE;
 }
@@ -518,7 +546,7 @@ bool sfs_settings_print_first_edition(const struct sfs_settings *settings, struc
         settings->replicas > 1 || orders_by_name_with_colon(settings) ||
         combines_in_a_later_way(settings) || settings->seed || sfs_settings_random(settings))
         return false;
-    if (settings->format == SFS_FILES)
+    if (settings->format == SFS_FILES || settings->quota || settings->tier != SFS_TIER_LOCAL)
         return false;
     if (settings->edition == SFS_FIRST_EDITION)
         return true;
@@ -542,6 +570,13 @@ int sfs_settings_compare(const struct sfs_settings *present, const struct sfs_se
         asked.bounds = present->bounds;
         asked.bound_count = present->bound_count;
     }
+    /* Whoever does not say takes the shuffle as it is. */
+    bool is_private = present->is_private;
+    (void)sfs_settings_take_privacy(&asked, &is_private);
+    if (is_private != present->is_private)
+        return SFS_FAIL(err, EEXIST, "it is %s; chmod changes that",
+                        is_private ? "not private" : "private");
+    sfs_settings_show_privacy(&asked, is_private);
     print_keys(present, false, &present_text);
     print_keys(&asked, false, &wanted_text);
     SFS_TRY(sfs_buffer_check(&present_text, err));

@@ -16,6 +16,7 @@ enum {
 
 enum sfs_format_id { SFS_TSV, SFS_CSV, SFS_JSONL, SFS_PAIRS, SFS_FRAMED, SFS_FILES };
 enum sfs_commit_mode { SFS_COMMIT_CLOSE, SFS_COMMIT_RENAME };
+enum sfs_tier { SFS_TIER_LOCAL, SFS_TIER_OBJECT };
 enum sfs_order {
     SFS_ORDER_NONE,
     SFS_ORDER_KEY,
@@ -34,14 +35,14 @@ enum sfs_edition { SFS_FIRST_EDITION = 1, SFS_SECOND_EDITION = 2 };
 struct sfs_settings {
     uint64_t given; /* a bit for each key that was set, so that defaults can follow others */
     uint64_t edition;
-    uint64_t partitions, maps /* 0: unset */, format, commit, order, seed, replicas;
+    uint64_t partitions, maps /* 0: unset */, format, commit, order, seed, replicas, tier;
     uint64_t delimiter, escape /* 0: none */;
-    uint64_t skip, bypass_threshold, merge_fan_in, max_record, ttl_ms /* 0: unset */;
+    uint64_t skip, bypass_threshold, merge_fan_in, max_record, ttl_ms, quota /* 0: unset */;
     bool delimiter_given; /* else each map may have its own */
     bool null_as_text;    /* see sfs_settings_hash_null_as_text */
     bool bounds_sampled;  /* said in a request to create, and never printed */
     bool header, output_header, list_empty, map_side_combine;
-    bool in_order, consolidate, spill, spill_compress, sync;
+    bool in_order, consolidate, spill, spill_compress, sync, is_private;
     char key[SFS_FIELD_LIST_SIZE], order_by[SFS_FIELD_LIST_SIZE], combine[SFS_FIELD_LIST_SIZE];
     char partitioner[SFS_FIELD_LIST_SIZE], null[SFS_FIELD_LIST_SIZE], comment[SFS_FIELD_LIST_SIZE];
     char writer[SFS_PLUGIN_NAME_SIZE], compress[SFS_PLUGIN_NAME_SIZE];
@@ -67,6 +68,11 @@ bool sfs_settings_have_field_options(const struct sfs_settings *settings);
 /* Whether partitioner=spark places a null as the text "null". JSON shuffles of the first edition
  * do, and so must those that are joined with one. */
 bool sfs_settings_hash_null_as_text(const struct sfs_settings *settings);
+
+/* `private` can change after the others are fixed, so the tracker keeps it apart. The first takes
+ * it out, leaving *is_private alone and returning false unless it was set. The second shows it. */
+bool sfs_settings_take_privacy(struct sfs_settings *settings, bool *is_private);
+void sfs_settings_show_privacy(struct sfs_settings *settings, bool is_private);
 
 /* An empty value restores the default. Each `bound` adds one. EINVAL changes nothing. */
 int sfs_settings_set(struct sfs_settings *settings, struct sfs_slice name, struct sfs_slice value,

@@ -18,8 +18,9 @@ enum {
 };
 
 struct sfs_http_client {
-    struct curl_slist *headers;
+    struct sfs_buffer fields; /* that every request has */
     char *ca_file, *cert_file, *key_file;
+    char *signing, *key_id, *secret_key;
     bool uses_tls;
     int64_t timeout_ms;
     struct sfs_lines tracker_lines, block_lines;
@@ -42,37 +43,28 @@ struct directions {
 };
 
 struct exchange {
-    const struct sfs_post *post;
+    const struct sfs_http_request *request;
     struct sfs_endpoint endpoint;
     struct directions directions;
     struct sfs_line *line;
     struct sfs_wait wait;
+    struct curl_slist *fields;
     bool progressed;
+    curl_off_t sent;
     struct refusal refusal;
     struct sfs_error failure;
 };
 
-static int add_header(struct sfs_http_client *client, const char *header, struct sfs_error *err)
-{
-    struct curl_slist *longer = curl_slist_append(client->headers, header);
-    if (!longer)
-        return SFS_FAIL_MEMORY(err);
-    client->headers = longer;
-    return 0;
-}
-
 static int add_secret(struct sfs_http_client *client, const char *path, struct sfs_error *err)
 {
     SFS_AUTO_BUFFER struct sfs_buffer secret = {0};
-    SFS_AUTO_BUFFER struct sfs_buffer header = {0};
     SFS_TRY(sfs_read_secret(path, &secret, err));
     char *escaped = curl_easy_escape(NULL, secret.bytes, (int)secret.length);
     if (!escaped)
         return SFS_FAIL_MEMORY(err);
-    sfs_buffer_printf(&header, "Authorization: Bearer %s%c", escaped, '\0');
+    sfs_buffer_printf(&client->fields, "Authorization: Bearer %s\n", escaped);
     curl_free(escaped);
-    SFS_TRY(sfs_buffer_check(&header, err));
-    return add_header(client, header.bytes, err);
+    return 0;
 }
 
 /* libcurl opens the file for each connection, when the daemon has left its working directory. */
@@ -82,22 +74,45 @@ static int find_file(const char *given, char **found, struct sfs_error *err)
                                                       : 0;
 }
 
-static int configure(struct sfs_http_client *client, const struct sfs_access *access,
+static int keep_signature(struct sfs_http_client *client, const struct sfs_http_options *options,
+                          struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer signing = {0};
+    sfs_buffer_printf(&signing, "aws:amz:%s:s3", options->signature.region);
+    return sfs_buffer_check(&signing, err) == 0 &&
+                   (client->signing = sfs_slice_copy(sfs_buffer_slice(&signing), err)) &&
+                   (client->key_id =
+                        sfs_slice_copy(sfs_slice_of(options->signature.key_id), err)) &&
+                   (client->secret_key =
+                        sfs_slice_copy(sfs_slice_of(options->signature.secret_key), err))
+               ? 0
+               : -1;
+}
+
+static int configure(struct sfs_http_client *client, const struct sfs_http_options *options,
                      struct sfs_error *err)
 {
-    client->uses_tls = access->tls_cert || access->tls_ca;
-    SFS_TRY(find_file(access->tls_ca, &client->ca_file, err));
+    client->uses_tls = options->uses_tls;
+    SFS_TRY(find_file(options->tls_ca, &client->ca_file, err));
+    SFS_TRY(find_file(options->tls_cert, &client->cert_file, err));
+    SFS_TRY(find_file(options->tls_key, &client->key_file, err));
     /* Short enough to find a host that has moved, and try it, within the time-out. */
     int64_t address_life_ms =
         MIN(MAX(client->timeout_ms / 4, SHORTEST_ADDRESS_LIFE_MS), LONGEST_ADDRESS_LIFE_MS);
     if (!(client->resolver = sfs_resolver_new(address_life_ms, err)))
         return -1;
-    SFS_TRY(add_header(client, "Expect:", err));
-    SFS_TRY(add_header(client, "Content-Type: application/octet-stream", err));
-    return access->secret_file ? add_secret(client, access->secret_file, err) : 0;
+    sfs_buffer_printf(&client->fields, "Content-Type: application/octet-stream\n");
+    /* libcurl 7.88 would sign this, though it only keeps a field from being sent. */
+    if (!options->signature.region)
+        sfs_buffer_printf(&client->fields, "Expect:\n");
+    else
+        SFS_TRY(keep_signature(client, options, err));
+    if (options->secret_file)
+        SFS_TRY(add_secret(client, options->secret_file, err));
+    return sfs_buffer_check(&client->fields, err);
 }
 
-struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int64_t timeout_ms,
+struct sfs_http_client *sfs_http_client_new(const struct sfs_http_options *options,
                                             struct sfs_error *err)
 {
     struct sfs_http_client *client = sfs_calloc(1, sizeof *client, err);
@@ -109,21 +124,13 @@ struct sfs_http_client *sfs_http_client_new(const struct sfs_access *access, int
         free(client);
         return NULL;
     }
-    client->timeout_ms = timeout_ms;
+    client->timeout_ms = options->timeout_ms;
     sfs_lines_init(&client->tracker_lines, sfs_descriptor_shares().client / 2);
     sfs_lines_init(&client->block_lines, sfs_descriptor_shares().client / 2);
-    if (configure(client, access, err) == 0)
+    if (configure(client, options, err) == 0)
         return client;
     sfs_http_client_free(client);
     return NULL;
-}
-
-int sfs_http_client_use_tls(struct sfs_http_client *client, const char *cert_file,
-                            const char *key_file, struct sfs_error *err)
-{
-    client->uses_tls = true;
-    SFS_TRY(find_file(cert_file, &client->cert_file, err));
-    return find_file(key_file, &client->key_file, err);
 }
 
 void sfs_http_client_free(struct sfs_http_client *client)
@@ -133,11 +140,14 @@ void sfs_http_client_free(struct sfs_http_client *client)
     sfs_lines_destroy(&client->tracker_lines);
     sfs_lines_destroy(&client->block_lines);
     sfs_resolver_free(client->resolver);
-    curl_slist_free_all(client->headers);
+    sfs_buffer_free(&client->fields);
     curl_global_cleanup();
     free(client->ca_file);
     free(client->cert_file);
     free(client->key_file);
+    free(client->signing);
+    free(client->key_id);
+    free(client->secret_key);
     free(client);
 }
 
@@ -153,9 +163,13 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
     struct exchange *exchange = context;
     size_t length = size * count;
     exchange->progressed = true;
-    if (status_of(exchange->line) == 200)
-        return exchange->post->receive(exchange->post->context, (struct sfs_slice){bytes, length},
-                                       &exchange->failure) == 0
+    long status = status_of(exchange->line);
+    if (exchange->request->status)
+        *exchange->request->status = status;
+    if (exchange->request->status || status == 200)
+        return exchange->request->receive(exchange->request->context,
+                                          (struct sfs_slice){bytes, length},
+                                          &exchange->failure) == 0
                    ? length
                    : 0;
     size_t kept = MIN(length, sizeof exchange->refusal.text - exchange->refusal.length);
@@ -164,29 +178,21 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
     return kept;
 }
 
-/* Whether the line is that header field; if so, gives its value. */
-static bool is_field(struct sfs_slice line, const char *name, struct sfs_slice *value)
-{
-    size_t length = strlen(name);
-    if (line.length <= length || line.bytes[length] != ':' ||
-        strncasecmp(line.bytes, name, length) != 0)
-        return false;
-    struct sfs_slice rest = sfs_slice_after(line, length + 1);
-    (void)sfs_split(&rest, '\n', value);
-    *value = sfs_trim(*value);
-    return true;
-}
-
 static size_t on_header_line(char *bytes, size_t size, size_t count, void *context)
 {
-    struct refusal *refusal = context;
-    struct sfs_slice line = {bytes, size * count}, value;
+    struct exchange *exchange = context;
+    struct sfs_slice rest = {bytes, size * count}, name, value;
     uint64_t piece;
-    if (is_field(line, SFS_FIELD_REFUSAL, &value))
-        refusal->kind = sfs_refusal_by_name(value);
-    else if (is_field(line, SFS_FIELD_PIECE, &value) && sfs_parse_plain_count(value, &piece))
-        refusal->piece = piece;
-    return line.length;
+    if (!sfs_split(&rest, ':', &name) || !sfs_split(&rest, '\n', &value))
+        return size * count;
+    value = sfs_trim(value);
+    if (exchange->request->take_field)
+        exchange->request->take_field(exchange->request->context, name, value);
+    else if (sfs_field_is(name, SFS_FIELD_REFUSAL))
+        exchange->refusal.kind = sfs_refusal_by_name(value);
+    else if (sfs_field_is(name, SFS_FIELD_PIECE) && sfs_parse_plain_count(value, &piece))
+        exchange->refusal.piece = piece;
+    return size * count;
 }
 
 /* libcurl knows IP addresses, and names under "localhost", without asking a resolver. */
@@ -217,18 +223,19 @@ static int find_directions(const struct sfs_http_client *client, struct exchange
     return directions->alias && directions->addresses_of_alias ? 0 : SFS_FAIL_MEMORY(err);
 }
 
-static void free_directions(struct exchange *exchange)
+static void free_exchange(struct exchange *exchange)
 {
+    curl_slist_free_all(exchange->fields);
     curl_slist_free_all(exchange->directions.alias);
     curl_slist_free_all(exchange->directions.addresses_of_alias);
 }
 
 static bool is_pointless(const struct sfs_http_client *client, const struct exchange *exchange)
 {
-    const struct sfs_post *post = exchange->post;
+    const struct sfs_http_request *request = exchange->request;
     struct sfs_ip_addresses now;
     struct sfs_error ignored;
-    return (post->is_pointless && post->is_pointless(post->context)) ||
+    return (request->is_pointless && request->is_pointless(request->context)) ||
            (exchange->directions.alias &&
             sfs_resolve(client->resolver, exchange->endpoint.host, &exchange->wait, &now,
                         &ignored) == 0 &&
@@ -243,7 +250,10 @@ static int run_transfer(const struct sfs_http_client *client, struct exchange *e
         CURLMcode code = curl_multi_perform(multi, &running);
         if (code == CURLM_OK && !running)
             break;
-        if (exchange->progressed && exchange->wait.patient)
+        curl_off_t sent = exchange->sent;
+        (void)curl_easy_getinfo(exchange->line->easy, CURLINFO_SIZE_UPLOAD_T, &exchange->sent);
+        if ((exchange->progressed || (exchange->sent > sent && exchange->request->status)) &&
+            exchange->wait.patient)
             exchange->wait.deadline_ms = sfs_now_ms() + client->timeout_ms;
         exchange->progressed = false;
         SFS_TRY(sfs_wait_check(&exchange->wait, "an answer", err));
@@ -260,8 +270,8 @@ static int run_transfer(const struct sfs_http_client *client, struct exchange *e
 
 static int report_refusal(const struct exchange *exchange, long status, struct sfs_error *err)
 {
-    if (exchange->post->refused_piece)
-        *exchange->post->refused_piece = exchange->refusal.piece;
+    if (exchange->request->refused_piece)
+        *exchange->request->refused_piece = exchange->refusal.piece;
     const struct sfs_refusal_kind *kind = exchange->refusal.kind ?: sfs_refusal_by_status(status);
     struct sfs_slice rest = {exchange->refusal.text, exchange->refusal.length}, text = {0};
     (void)sfs_split(&rest, '\n', &text);
@@ -277,7 +287,9 @@ static int interpret(const struct exchange *exchange, CURLcode outcome, struct s
         *err = exchange->failure;
         return -1;
     }
-    if (status != 0 && status != 200)
+    if (exchange->request->status)
+        *exchange->request->status = status;
+    else if (status != 0 && status != 200)
         return report_refusal(exchange, status, err);
     if (outcome == CURLE_OK)
         return 0;
@@ -288,35 +300,63 @@ static int interpret(const struct exchange *exchange, CURLcode outcome, struct s
     return -1;
 }
 
+static bool add_fields(struct exchange *exchange, struct sfs_slice lines)
+{
+    struct sfs_error ignored;
+    for (struct sfs_slice line; sfs_split(&lines, '\n', &line) && line.length > 0;) {
+        SFS_AUTO_FREE char *field = sfs_slice_copy(line, &ignored);
+        struct curl_slist *longer = field ? curl_slist_append(exchange->fields, field) : NULL;
+        if (!longer)
+            return false;
+        exchange->fields = longer;
+    }
+    return true;
+}
+
+static bool set_method(CURL *easy, const struct sfs_http_request *request)
+{
+    const char *method = request->method ?: "POST";
+    if (curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method) ||
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.length) ||
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body.bytes ?: ""))
+        return false;
+    return strcmp(method, "POST") == 0 || strcmp(method, "PUT") == 0 ||
+           !curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+}
+
 /* Whether libcurl took every option. */
 static bool set_options(const struct sfs_http_client *client, struct exchange *exchange)
 {
-    const struct sfs_post *post = exchange->post;
+    const struct sfs_http_request *request = exchange->request;
     CURL *easy = exchange->line->easy;
-    char url[512];
-    (void)snprintf(url, sizeof url, "%s://%s%s", client->uses_tls ? "https" : "http", post->address,
-                   post->path);
-    return !(curl_easy_setopt(easy, CURLOPT_URL, url) ||
+    SFS_AUTO_BUFFER struct sfs_buffer url = {0};
+    sfs_buffer_printf(&url, "%s://%s%s%c", client->uses_tls ? "https" : "http", request->address,
+                      request->path, '\0');
+    if (url.failed || !add_fields(exchange, sfs_buffer_slice(&client->fields)) ||
+        !add_fields(exchange, request->fields) || !set_method(easy, request))
+        return false;
+    return !(curl_easy_setopt(easy, CURLOPT_URL, url.bytes) ||
              curl_easy_setopt(easy, CURLOPT_CONNECT_TO, exchange->directions.alias) ||
              curl_easy_setopt(easy, CURLOPT_RESOLVE, exchange->directions.addresses_of_alias) ||
              curl_easy_setopt(easy, CURLOPT_PROXY, "") ||
              curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
              curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER) ||
-             curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers) ||
-             curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)post->body.length) ||
-             curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post->body.bytes) ||
+             curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->fields) ||
              curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes) ||
              curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange) ||
              curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header_line) ||
-             curl_easy_setopt(easy, CURLOPT_HEADERDATA, &exchange->refusal) ||
+             curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange) ||
+             (client->signing && (curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, client->signing) ||
+                                  curl_easy_setopt(easy, CURLOPT_USERNAME, client->key_id) ||
+                                  curl_easy_setopt(easy, CURLOPT_PASSWORD, client->secret_key))) ||
              (client->cert_file && (curl_easy_setopt(easy, CURLOPT_SSLCERT, client->cert_file) ||
                                     curl_easy_setopt(easy, CURLOPT_SSLKEY, client->key_file))) ||
              (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
                                   curl_easy_setopt(easy, CURLOPT_CAPATH, NULL))));
 }
 
-static int post_on_line(const struct sfs_http_client *client, struct exchange *exchange,
+static int send_on_line(const struct sfs_http_client *client, struct exchange *exchange,
                         struct sfs_error *err)
 {
     struct sfs_line *line = exchange->line;
@@ -331,20 +371,21 @@ static int post_on_line(const struct sfs_http_client *client, struct exchange *e
     return result;
 }
 
-int sfs_http_post(struct sfs_http_client *client, const struct sfs_post *post,
+int sfs_http_send(struct sfs_http_client *client, const struct sfs_http_request *request,
                   struct sfs_error *err)
 {
-    if (post->wait->before_waiting)
-        post->wait->before_waiting();
-    SFS_AUTO(free_directions)
+    if (request->wait->before_waiting)
+        request->wait->before_waiting();
+    SFS_AUTO(free_exchange)
     struct exchange exchange = {
-        .post = post, .wait = *post->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
-    SFS_TRY(sfs_address_parse(post->address, &exchange.endpoint, err));
+        .request = request, .wait = *request->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
+    SFS_TRY(sfs_address_parse(request->address, &exchange.endpoint, err));
     SFS_TRY(find_directions(client, &exchange, err));
-    struct sfs_lines *lines = post->is_for_tracker ? &client->tracker_lines : &client->block_lines;
+    struct sfs_lines *lines =
+        request->is_for_tracker ? &client->tracker_lines : &client->block_lines;
     if (!(exchange.line = sfs_line_take(lines, &exchange.wait, client->timeout_ms, err)))
         return -1;
-    int result = post_on_line(client, &exchange, err);
+    int result = send_on_line(client, &exchange, err);
     sfs_line_return(lines, exchange.line, result == 0);
     return result;
 }

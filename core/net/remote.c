@@ -40,14 +40,14 @@ static int check_reply(struct sfs_buffer *reply, struct sfs_error *err)
     return 0;
 }
 
-static int post_checked(struct call *call, struct sfs_post *post, struct sfs_buffer *body,
+static int post_checked(struct call *call, struct sfs_http_request *post, struct sfs_buffer *body,
                         struct sfs_error *err)
 {
     sfs_checksum_append(body, 0);
     SFS_TRY(sfs_buffer_check(body, err));
     post->body = sfs_buffer_slice(body);
     post->context = call;
-    SFS_TRY(sfs_http_post(call->remote ? call->remote->client : call->tracker->client, post, err));
+    SFS_TRY(sfs_http_send(call->remote ? call->remote->client : call->tracker->client, post, err));
     return call->reply ? check_reply(call->reply, err)
                        : sfs_frame_receiver_finish(&call->receiver, err);
 }
@@ -63,12 +63,12 @@ int sfs_remote_tracker_call(const struct sfs_remote_tracker *tracker, struct sfs
                             struct sfs_error *err)
 {
     struct call call = {.reply = reply, .longest = LONGEST_TRACKER_REPLY, .tracker = tracker};
-    struct sfs_post post = {.address = tracker->address,
-                            .path = tracker->path,
-                            .is_pointless = tracker_is_deposed,
-                            .is_for_tracker = true,
-                            .receive = gather,
-                            .wait = wait};
+    struct sfs_http_request post = {.address = tracker->address,
+                                    .path = tracker->path,
+                                    .is_pointless = tracker_is_deposed,
+                                    .is_for_tracker = true,
+                                    .receive = gather,
+                                    .wait = wait};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     sfs_buffer_add(&body, request);
     if (post_checked(&call, &post, &body, err) == 0)
@@ -96,7 +96,7 @@ static bool peer_has_left(void *context)
            strcmp(address, call->address) != 0;
 }
 
-static int post_to_peer(struct call *call, struct sfs_post *post, struct sfs_buffer *body,
+static int post_to_peer(struct call *call, struct sfs_http_request *post, struct sfs_buffer *body,
                         struct sfs_error *err)
 {
     struct sfs_remote *remote = call->remote;
@@ -119,9 +119,9 @@ static int call_peer(struct sfs_block_source *source, enum sfs_block_operation o
     struct sfs_remote *remote = SFS_CONTAINER(source, struct sfs_remote, blocks);
     struct call call = {remote, request->node,       "",
                         reply,  LONGEST_SIZES_REPLY, {.request = request}};
-    struct sfs_post post = {.path = sfs_block_paths[operation],
-                            .wait = request->wait,
-                            .refused_piece = &request->culprit};
+    struct sfs_http_request post = {.path = sfs_block_paths[operation],
+                                    .wait = request->wait,
+                                    .refused_piece = &request->culprit};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     sfs_block_request_encode(request, &body);
     int result = post_to_peer(&call, &post, &body, err);
@@ -138,13 +138,8 @@ int sfs_remote_order_copy(struct sfs_remote *remote, uint64_t node, struct sfs_s
     struct call call = {remote, node, "", outcome, SFS_LONGEST_BLOCKS_BODY};
     SFS_AUTO_BUFFER struct sfs_buffer body = {0};
     sfs_buffer_add(&body, order);
-    return post_to_peer(&call, &(struct sfs_post){.path = SFS_PATH_COPY, .wait = wait}, &body, err);
-}
-
-static int read_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
-                       struct sfs_error *err)
-{
-    return call_peer(source, SFS_BLOCKS_READ, request, NULL, err);
+    return post_to_peer(&call, &(struct sfs_http_request){.path = SFS_PATH_COPY, .wait = wait},
+                        &body, err);
 }
 
 static int measure_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
@@ -167,9 +162,15 @@ static int list_blocks(struct sfs_block_source *source, struct sfs_block_request
     return sfs_sizes_decode(sfs_buffer_slice(&reply), SFS_MAX_PARTITIONS, request->sizes, err);
 }
 
+static int run(struct sfs_block_source *source, enum sfs_block_operation operation,
+               struct sfs_block_request *request, struct sfs_error *err)
+{
+    if (operation == SFS_BLOCKS_READ)
+        return call_peer(source, operation, request, NULL, err);
+    return (operation == SFS_BLOCKS_MEASURE ? measure_pieces : list_blocks)(source, request, err);
+}
+
 void sfs_remote_init(struct sfs_remote *remote)
 {
-    remote->blocks = (struct sfs_block_source){{[SFS_BLOCKS_READ] = read_pieces,
-                                                [SFS_BLOCKS_MEASURE] = measure_pieces,
-                                                [SFS_BLOCKS_LIST] = list_blocks}};
+    remote->blocks.run = run;
 }

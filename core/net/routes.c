@@ -5,6 +5,7 @@
 #include "base/wire.h"
 #include "codec/codec.h"
 #include "net/frame_stream.h"
+#include "store/blocks.h"
 #include "store/finder.h"
 
 #include <inttypes.h>
@@ -29,7 +30,7 @@ static int answer_sizes(struct sfs_store *store, enum sfs_block_operation operat
 {
     SFS_AUTO_SIZES struct sfs_sizes sizes = {0};
     request->sizes = &sizes;
-    int result = store->source.run[operation](&store->source, request, err);
+    int result = store->source.run(&store->source, operation, request, err);
     request->sizes = NULL;
     sfs_sizes_encode(&sizes, out);
     for (size_t i = 0; operation == SFS_BLOCKS_MEASURE && i < request->count; i++)
@@ -61,6 +62,7 @@ int sfs_answer_blocks(const struct sfs_server_options *server, enum sfs_block_op
 struct block_stream {
     struct sfs_body stream;
     struct sfs_store *store;
+    struct sfs_volume *bucket;
     struct sfs_block_request request;
     struct sfs_piece piece;
 };
@@ -71,7 +73,7 @@ static int produce_block(struct sfs_body *stream, char *out, size_t length, stru
     block->piece.offset += block->piece.length;
     block->piece.length = length;
     block->piece.out = out;
-    return block->store->source.run[SFS_BLOCKS_READ](&block->store->source, &block->request, err);
+    return sfs_blocks_run(block->store, block->bucket, SFS_BLOCKS_READ, &block->request, err);
 }
 
 static void free_block(struct sfs_body *stream)
@@ -97,7 +99,7 @@ int sfs_answer_named_block(const struct sfs_server_options *server, const char *
     if (answer->moved_to[0])
         return 0;
 
-    SFS_AUTO_FINDER struct sfs_finder finder = {server->store, place.shuffle};
+    SFS_AUTO_FINDER struct sfs_finder finder = {server->store, place.shuffle, place.bucket};
     uint64_t length;
     SFS_TRY(sfs_finder_measure(&finder, place.attempt, (uint32_t)partition, &length, err));
     const struct shufflefs_codec *codec = sfs_codec_find(finder.table->codec, err);
@@ -107,6 +109,7 @@ int sfs_answer_named_block(const struct sfs_server_options *server, const char *
     *block = (struct block_stream){
         {length, produce_block, free_block},
         server->store,
+        place.bucket,
         {.shuffle = place.shuffle, .codec = codec, .pieces = &block->piece, .count = 1},
         {.attempt = place.attempt, .partition = (uint32_t)partition}};
     answer->stream = &block->stream;

@@ -10,7 +10,8 @@
 /* Where a named map is. */
 struct sfs_map_place {
     uint64_t shuffle, attempt, partitions;
-    char elsewhere[SFS_ADDRESS_SIZE]; /* its owner, or empty if that is this node */
+    char elsewhere[SFS_ADDRESS_SIZE]; /* its owner, or empty if this node can serve it */
+    struct sfs_volume *bucket;        /* if it is an object */
 };
 
 struct sfs_tracker_route {

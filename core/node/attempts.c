@@ -5,13 +5,16 @@ int sfs_attempts_init(struct sfs_attempts *attempts, struct sfs_runtime *runtime
 {
     uint64_t first_id;
     SFS_TRY(sfs_random_id(&first_id, err));
-    *attempts = (struct sfs_attempts){runtime, link, SFS_NO_ENTRIES, SFS_NO_CLOSES, first_id};
+    *attempts = (struct sfs_attempts){
+        runtime,       link,     SFS_NO_ENTRIES,
+        SFS_NO_CLOSES, first_id, .uploader = {runtime, link, PTHREAD_MUTEX_INITIALIZER}};
     return 0;
 }
 
 void sfs_attempts_review(struct sfs_attempts *attempts, const Sfs__News *news,
                          Sfs__Heartbeat *heartbeat, struct sfs_region *region)
 {
+    sfs_uploader_review(&attempts->uploader, news, heartbeat, region);
     sfs_closes_doubt(&attempts->closes, NULL);
     for (size_t i = 0; i < news->n_attempts; i++) {
         const Sfs__News__OpenAttempt *open = news->attempts[i];

@@ -4,6 +4,7 @@
 #include "node/closes.h"
 #include "node/registry.h"
 #include "node/replicator.h"
+#include "node/uploader.h"
 
 struct sfs_attempts {
     struct sfs_runtime *runtime;
@@ -14,6 +15,8 @@ struct sfs_attempts {
     _Atomic uint64_t releases; /* rises when the tracker has let go of something on this node */
     atomic_bool has_new_marks; /* of drafts, which are not durable yet */
     const struct sfs_replicator *replicator; /* the owner sets it, if shuffles may have replicas */
+    struct sfs_uploader uploader;
+    atomic_uint committing; /* attempts whose files are finished */
 };
 
 int sfs_attempts_init(struct sfs_attempts *attempts, struct sfs_runtime *runtime,

@@ -213,11 +213,12 @@ struct sfs_summary sfs_summary_of(const Sfs__Reply *reply)
         .partitions = settings->partitions,
         .maps_expected = settings->maps_expected,
         .format = settings->format,
-        .replicas = MIN(settings->replicas ?: 1, (uint32_t)SFS_MOST_COPIES),
+        .replicas = MIN(settings->replicas ?: 1, (uint32_t)SFS_MOST_REPLICAS),
         .committed = given->committed,
         .lost = given->lost,
         .under_replicated = given->under_replicated,
         .absent_keys = given->absent_keys,
+        .is_private = given->shuffle->is_private,
         .list_empty = settings->list_empty,
         .settings_fixed = progress->settings_fixed,
         .sealed = progress->sealed,
@@ -444,6 +445,11 @@ struct sfs_catalog *sfs_shuffle_catalog(const struct sfs_shuffle *shuffle)
 struct sfs_membership *sfs_catalog_membership(const struct sfs_catalog *catalog)
 {
     return catalog->membership;
+}
+
+struct sfs_runtime *sfs_catalog_runtime(const struct sfs_catalog *catalog)
+{
+    return catalog->runtime;
 }
 
 struct sfs_runtime *sfs_shuffle_runtime(const struct sfs_shuffle *shuffle)

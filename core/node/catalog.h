@@ -20,7 +20,7 @@ struct sfs_summary {
     struct sfs_owner owner;
     uint32_t partitions, maps_expected, format, replicas;
     uint32_t committed, lost, under_replicated, absent_keys;
-    bool list_empty, settings_fixed, sealed, complete;
+    bool is_private, list_empty, settings_fixed, sealed, complete;
     uint64_t stamp, generation, spills, header_fingerprint;
     uint64_t run, settings_version, header_version;
     /* While this stays the same, every map that was there still is, with the same copies. */
@@ -36,6 +36,7 @@ struct sfs_catalog *sfs_catalog_new(struct sfs_runtime *runtime, struct sfs_memb
 /* Every shuffle must have been released. Accepts NULL. */
 void sfs_catalog_free(struct sfs_catalog *catalog);
 struct sfs_membership *sfs_catalog_membership(const struct sfs_catalog *catalog);
+struct sfs_runtime *sfs_catalog_runtime(const struct sfs_catalog *catalog);
 
 /* Each of these gives a shuffle for the caller to release. */
 struct sfs_shuffle *sfs_shuffle_open(struct sfs_catalog *catalog, const char *name,

@@ -76,7 +76,7 @@ static int load_tracker(int store_fd, struct sfs_state *state, struct sfs_error 
 static int check_committed(struct checking *checking, struct sfs_error *err)
 {
     struct sfs_store *store = checking->store;
-    SFS_TRY(load_tracker(store->root_fd, &checking->tracker, err));
+    SFS_TRY(load_tracker(store->home->fd, &checking->tracker, err));
     for (const struct sfs_shuffle_state *shuffle = checking->tracker.shuffles; shuffle;
          shuffle = shuffle->hh.next) {
         struct sfs_name_cursor cursor = {&shuffle->maps};
@@ -110,11 +110,21 @@ int sfs_check_store(struct sfs_check *check, struct sfs_error *err)
     struct sfs_store_options options = {.path = check->path,
                                         .read_only = true,
                                         .budget = checking.budget,
-                                        .memory = checking.memory};
+                                        .memory = checking.memory,
+                                        .disks = check->disks,
+                                        .disk_count = check->disk_count};
     if (!(checking.store = sfs_store_open(&options, err)))
         return -1;
+    const struct sfs_disks *disks = &checking.store->disks;
+    for (struct sfs_disk *const *disk = disks->each; disk < disks->each + disks->count; disk++) {
+        bool is_bad = (*disk)->state != SFS_DISK_SOUND;
+        *(is_bad ? &check->bad_disks : &check->disks_read) += 1;
+        if (is_bad)
+            check->on_bad_disk(check->context, (*disk)->path, sfs_disk_trouble(*disk).message);
+    }
     const struct sfs_identity *identity = &checking.store->identity;
-    return identity->cluster == identity->node && !sfs_store_has_moved(checking.store)
+    return identity->cluster == identity->node && !identity->is_further_disk &&
+                   !sfs_store_has_moved(checking.store)
                ? check_committed(&checking, err)
                : check_held(&checking, err);
 }

@@ -7,10 +7,13 @@
 
 struct sfs_check {
     const char *path;
+    char *const *disks; /* if there are none, those of the last mount */
+    size_t disk_count;
     /* Names are quoted; where the store does not know one, an id stands in. */
     void (*on_damage)(void *context, const char *shuffle, const char *map, const char *problem);
+    void (*on_bad_disk)(void *context, const char *path, const char *problem);
     void *context;
-    size_t maps, damaged; /* results */
+    size_t maps, damaged, disks_read, bad_disks; /* results */
 };
 
 /* Fails if the store cannot be checked at all, which includes damage to the tracker's log. */

@@ -78,7 +78,10 @@ static int make_copy(struct order *order, struct sfs_claim *claim, struct sfs_er
                                  .attempt = ++copier->attempts->last_id,
                                  .partitions = given->partitions};
     (void)snprintf(side.codec, sizeof side.codec, "%s", given->codec);
-    struct sfs_output *output = sfs_output_new(runtime->store, &side, claim, err);
+    struct sfs_footprint footprint;
+    sfs_footprint_init(&footprint, runtime->store->quotas, &runtime->store->disks,
+                       (struct sfs_payer){given->shuffle, given->user, given->quota});
+    struct sfs_output *output = sfs_output_new(runtime->store, &side, claim, &footprint, err);
     if (!output)
         return -1;
     struct sfs_copy_source source = {copier->peers,

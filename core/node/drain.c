@@ -7,8 +7,23 @@
 void sfs_drain_init(struct sfs_drain *drain, struct sfs_attempts *attempts)
 {
     *drain = (struct sfs_drain){attempts, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    if (faccessat(attempts->runtime->store->root_fd, MARK, F_OK, 0) == 0)
-        attempts->runtime->duty = SFS__DUTY__DRAINING;
+    const struct sfs_disks *disks = &attempts->runtime->store->disks;
+    for (size_t i = 0; i < disks->count; i++)
+        if (sfs_disk_has(disks->each[i], MARK))
+            attempts->runtime->duty = SFS__DUTY__DRAINING;
+}
+
+static int set_mark(void *context, struct sfs_disk *disk, struct sfs_error *err)
+{
+    (void)context;
+    SFS_AUTO_FD int mark = sfs_open(disk->fd, MARK, O_WRONLY | O_CREAT, err);
+    return mark < 0 ? -1 : sfs_sync(disk->fd, "the store", err);
+}
+
+static int remove_mark(void *context, struct sfs_disk *disk, struct sfs_error *err)
+{
+    (void)context;
+    return sfs_remove(disk->fd, MARK, err) ?: sfs_sync(disk->fd, "the store", err);
 }
 
 /* Needs the lock. */
@@ -22,21 +37,16 @@ static void set_duty(struct sfs_drain *drain, Sfs__Duty duty)
 
 int sfs_drain_begin(struct sfs_drain *drain, struct sfs_error *err)
 {
-    const struct sfs_runtime *runtime = drain->attempts->runtime;
     SFS_LOCKED(&drain->lock);
-    SFS_AUTO_FD int mark = sfs_open(runtime->store->root_fd, MARK, O_WRONLY | O_CREAT, err);
-    SFS_TRY(mark);
-    SFS_TRY(sfs_sync(runtime->store->root_fd, "the store", err));
+    SFS_TRY(sfs_disks_write_any(&drain->attempts->runtime->store->disks, set_mark, NULL, err));
     set_duty(drain, SFS__DUTY__DRAINING);
     return 0;
 }
 
 int sfs_drain_cancel(struct sfs_drain *drain, struct sfs_error *err)
 {
-    int root_fd = drain->attempts->runtime->store->root_fd;
     SFS_LOCKED(&drain->lock);
-    SFS_TRY(sfs_remove(root_fd, MARK, err));
-    SFS_TRY(sfs_sync(root_fd, "the store", err));
+    SFS_TRY(sfs_disks_write_all(&drain->attempts->runtime->store->disks, remove_mark, NULL, err));
     set_duty(drain, SFS__DUTY__SERVING);
     return 0;
 }

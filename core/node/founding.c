@@ -17,7 +17,7 @@
 
 static bool has(const struct sfs_store *store, const char *name)
 {
-    return faccessat(store->root_fd, name, F_OK, 0) == 0;
+    return faccessat(store->home->fd, name, F_OK, 0) == 0;
 }
 
 bool sfs_store_has_moved(const struct sfs_store *store)
@@ -63,8 +63,8 @@ static int check_may_join(struct sfs_etcd *etcd, const struct sfs_store *store, 
                                 "%s has been moved there from a copy of the store %s; if the "
                                 "store's %s has nothing newer, remove that file",
                                 sfs_etcd_title(etcd), store->options.path, SFS_LOG_FILE);
-    SFS_TRY(sfs_remove(store->root_fd, MOVED_LOG, err));
-    return sfs_sync_path(store->root_fd, MOVED_FOLDER, err);
+    SFS_TRY(sfs_remove(store->home->fd, MOVED_LOG, err));
+    return sfs_sync_path(store->home->fd, MOVED_FOLDER, err);
 }
 
 int sfs_founding_check(struct sfs_etcd *etcd, const struct sfs_store *store, bool is_candidate,
@@ -73,7 +73,7 @@ int sfs_founding_check(struct sfs_etcd *etcd, const struct sfs_store *store, boo
     /* The node may have joined since the store was opened. */
     struct sfs_identity identity;
     struct sfs_head head;
-    SFS_TRY(sfs_identity_load(store->root_fd, &identity, err));
+    SFS_TRY(sfs_identity_load(store->home->fd, &identity, err));
     SFS_TRY(sfs_head_read(etcd, &head, wait, err));
     *cluster = head.cluster;
     return head.cluster ? check_may_join(etcd, store, identity.cluster, head.cluster, err)
@@ -112,23 +112,23 @@ static int copy_log(const struct sfs_store *store, struct sfs_storage *storage,
 {
     bool is_aside = !has(store, SFS_LOG_FILE);
     SFS_AUTO_FD int folder_fd =
-        sfs_open(store->root_fd, is_aside ? MOVED_FOLDER : ".", O_RDONLY | O_DIRECTORY, err);
+        sfs_open(store->home->fd, is_aside ? MOVED_FOLDER : ".", O_RDONLY | O_DIRECTORY, err);
     if (folder_fd >= 0 && sfs_old_log_upgrade(folder_fd, err) == 0 &&
         storage->snapshot(storage, produce_log, &folder_fd, err) == 0 &&
-        (is_aside || set_log_aside(store->root_fd, err) == 0))
+        (is_aside || set_log_aside(store->home->fd, err) == 0))
         return 0;
     err->is_final = true;
     return SFS_FAIL_WITHIN(err, "cannot move the state of the store %s", store->options.path);
 }
 
-static int found(struct sfs_etcd *etcd, struct sfs_term *term, const struct sfs_store *store,
+static int found(struct sfs_etcd *etcd, struct sfs_term *term, struct sfs_store *store,
                  struct sfs_error *err)
 {
     bool moves = has_state_to_move(store);
     uint64_t cluster = store->identity.cluster;
     if (!moves)
         SFS_TRY(sfs_random_id(&cluster, err));
-    struct sfs_storage *storage = sfs_etcd_storage_new(etcd, term, cluster, store->scratch_fd, err);
+    struct sfs_storage *storage = sfs_etcd_storage_new(etcd, term, cluster, &store->scratch, err);
     if (!storage)
         return -1;
     int result = (moves ? copy_log(store, storage, err)
@@ -140,7 +140,7 @@ static int found(struct sfs_etcd *etcd, struct sfs_term *term, const struct sfs_
     return result;
 }
 
-int sfs_founding_ensure(struct sfs_etcd *etcd, struct sfs_term *term, const struct sfs_store *store,
+int sfs_founding_ensure(struct sfs_etcd *etcd, struct sfs_term *term, struct sfs_store *store,
                         uint64_t *cluster, struct sfs_error *err)
 {
     struct sfs_wait wait = sfs_term_wait(term);

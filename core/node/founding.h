@@ -15,5 +15,5 @@ int sfs_founding_check(struct sfs_etcd *etcd, const struct sfs_store *store, boo
                        uint64_t *cluster, const struct sfs_wait *wait, struct sfs_error *err);
 
 /* The same for the node that has been elected, which founds the cluster if there is none. */
-int sfs_founding_ensure(struct sfs_etcd *etcd, struct sfs_term *term, const struct sfs_store *store,
+int sfs_founding_ensure(struct sfs_etcd *etcd, struct sfs_term *term, struct sfs_store *store,
                         uint64_t *cluster, struct sfs_error *err);

@@ -24,6 +24,7 @@ static void take_news(struct sfs_heart *heart, const struct sfs_exchange *exchan
     heart->clock = exchange->reply->clock;
     heart->shuffles_removed = news->shuffles_removed;
     heart->copies_released = news->copies_released;
+    heart->sweep = news->sweep;
     heart->interval_ms = news->interval_ms;
 }
 
@@ -36,6 +37,8 @@ static int send_heartbeat(struct sfs_heart *heart, struct sfs_exchange *exchange
     heartbeat->protocol = SFS_PROTOCOL;
     heartbeat->home = heart->home;
     heartbeat->zone = (char *)heart->attempts->runtime->zone;
+    const struct sfs_bucket *bucket = heart->attempts->runtime->bucket;
+    heartbeat->object_store = bucket ? bucket->id : 0;
     heartbeat->heard_run = heart->run;
     heartbeat->heard_clock = heart->clock;
     sfs_catalog_describe(heart->catalog, heart->asks_what_is_gone, heartbeat, &heart->region);

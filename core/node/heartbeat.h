@@ -14,6 +14,7 @@ struct sfs_heart {
 
     uint64_t run, clock; /* of the last news */
     uint64_t shuffles_removed, copies_released;
+    _Atomic uint64_t sweep; /* see News in tracker.proto; any thread may read it */
     int64_t interval_ms;
     bool asks_what_is_gone;
     Sfs__Heartbeat next; /* what the last news calls for */

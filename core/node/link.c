@@ -184,9 +184,10 @@ static int write_identity(struct sfs_link *link, struct sfs_error *err)
     /* The tracker's own store cannot be older than its log. */
     if (link->is_local)
         identity.seen = (struct sfs_moment){0};
-    if (link->is_saved && memcmp(&identity, &link->saved, sizeof identity) == 0)
+    if (link->is_saved && identity.cluster == link->saved.cluster &&
+        memcmp(&identity.seen, &link->saved.seen, sizeof identity.seen) == 0)
         return 0;
-    SFS_TRY(sfs_identity_save(link->runtime->store->root_fd, &identity, err));
+    SFS_TRY(sfs_store_save_identity(link->runtime->store, identity, err));
     link->saved = identity;
     link->is_saved = link->needs_sync = true;
     return 0;
@@ -199,5 +200,5 @@ int sfs_link_save_identity(struct sfs_link *link, bool durably, struct sfs_error
     bool syncs = result == 0 && durably && link->needs_sync;
     link->needs_sync &= !syncs;
     pthread_mutex_unlock(&link->saving);
-    return syncs ? sfs_identity_sync(link->runtime->store->root_fd, err) : result;
+    return syncs ? sfs_store_sync_identity(link->runtime->store, err) : result;
 }

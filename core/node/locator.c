@@ -23,6 +23,7 @@ int sfs_locate(struct sfs_shuffle *shuffle, const struct sfs_map *map, struct sf
     uint64_t self = sfs_shuffle_runtime(shuffle)->self;
     const struct sfs_copy *best = sfs_map_best_copy(map, self);
     if (best->health == SFS_SOUND) {
+        piece->is_damaged = false;
         piece->attempt = best->attempt;
         piece->node = best->node;
         return 0;
@@ -33,22 +34,31 @@ int sfs_locate(struct sfs_shuffle *shuffle, const struct sfs_map *map, struct sf
     sfs_error_set(err, EIO, "map '%s' is lost: %s %s%s; write it again", map->name,
                   best->health == SFS_DAMAGED ? "its files are damaged on"
                                               : "nothing is heard from",
-                  best->node == self ? "this node" : "peer ", best->node == self ? "" : address);
+                  best->node == self                ? "this node"
+                  : sfs_is_object_store(best->node) ? ""
+                                                    : "peer ",
+                  best->node == self ? "" : address);
     return blame(map->content, err);
 }
 
 /* The reconciler reports damage too, but `status` should name the map by the time that the read
- * fails. This also brings the summary up to date. */
+ * fails. This also brings the summary up to date. Damaged objects go first, since nobody else may
+ * notice them. */
 static int report_own_damage(struct sfs_shuffle *shuffle, const struct sfs_piece *pieces,
                              size_t count, const struct sfs_wait *wait, struct sfs_error *err)
 {
     const struct sfs_runtime *runtime = sfs_shuffle_runtime(shuffle);
     SFS_AUTO_REGION struct sfs_region region = {0};
     Sfs__ReportCopies report = {SFS_IS(report_copies)};
+    for (const struct sfs_piece *piece = pieces; piece < pieces + count; piece++)
+        report.is_of_objects |= piece->is_damaged;
     for (const struct sfs_piece *piece = pieces; piece < pieces + count; piece++) {
         struct sfs_holding holding;
-        if (piece->node == runtime->self && !piece->map->lost &&
-            (!sfs_holding_find(runtime->store, piece->attempt, &holding) || holding.damaged))
+        if (report.is_of_objects
+                ? piece->is_damaged
+                : piece->node == runtime->self && !piece->map->lost &&
+                      (!sfs_holding_find(runtime->store, piece->attempt, &holding) ||
+                       holding.damaged))
             SFS_PUSH(&region, report.damaged, report.n_damaged, piece->attempt);
     }
     SFS_ASKING(exchange, REPORT_COPIES, report_copies, &report);

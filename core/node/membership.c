@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 struct member {
-    uint64_t id;
+    uint64_t id, object_store;
     uint32_t protocol;
     bool silent, stopped;
     Sfs__Duty duty;
@@ -64,8 +64,9 @@ static int put(struct sfs_membership *membership, const Sfs__Member *given, stru
     size_t address_size = strlen(given->address) + 1;
     if (!(member = sfs_calloc(1, sizeof *member + address_size, err)))
         return -1;
-    *member = (struct member){given->id, given->protocol, given->presence == SFS__PRESENCE__SILENT,
-                              given->stopped, given->duty};
+    *member = (struct member){given->id,       given->object_store,
+                              given->protocol, given->presence == SFS__PRESENCE__SILENT,
+                              given->stopped,  given->duty};
     (void)snprintf(member->zone, sizeof member->zone, "%s", given->zone);
     memcpy(member->address, given->address, address_size);
     HASH_ADD(hh, membership->members, id, sizeof member->id, member);
@@ -156,6 +157,8 @@ struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *
     *count = 0;
     for (const struct member *member = membership->members; peers && member;
          member = member->hh.next) {
+        if (sfs_is_object_store(member->id))
+            continue;
         struct sfs_peer *peer = &peers[(*count)++];
         *peer = (struct sfs_peer){member->id, member->silent, member->duty};
         memcpy(peer->zone, member->zone, sizeof peer->zone);
@@ -164,11 +167,25 @@ struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *
     return peers;
 }
 
+static bool is_running_node(const struct member *member)
+{
+    return !member->silent && !sfs_is_object_store(member->id);
+}
+
+bool sfs_membership_all_reach(struct sfs_membership *membership, uint64_t object_store)
+{
+    SFS_LOCKED(&membership->lock);
+    for (const struct member *member = membership->members; member; member = member->hh.next)
+        if (is_running_node(member) && member->object_store != object_store)
+            return false;
+    return true;
+}
+
 bool sfs_membership_is_upgraded(struct sfs_membership *membership)
 {
     SFS_LOCKED(&membership->lock);
     for (const struct member *member = membership->members; member; member = member->hh.next)
-        if (!member->silent && member->protocol < SFS_PROTOCOL)
+        if (is_running_node(member) && member->protocol < SFS_PROTOCOL)
             return false;
     return true;
 }

@@ -45,3 +45,5 @@ struct sfs_peer *sfs_membership_list(struct sfs_membership *membership, size_t *
                                      struct sfs_error *err);
 /* Whether every node that is alive speaks today's protocol. */
 bool sfs_membership_is_upgraded(struct sfs_membership *membership);
+/* Whether every node that is alive has that object store. */
+bool sfs_membership_all_reach(struct sfs_membership *membership, uint64_t object_store);

@@ -1,5 +1,6 @@
 #include "node/node.h"
 
+#include "bucket/objects.h"
 #include "model/plugins.h"
 #include "net/remote.h"
 #include "net/server.h"
@@ -19,12 +20,14 @@ struct sfs_node {
     struct sfs_runtime *runtime;
     struct sfs_membership *membership;
     struct sfs_remote remote;
+    struct sfs_objects objects;
     struct sfs_seat *seat;
     struct sfs_link *link;
     struct sfs_catalog *catalog;
     struct sfs_replicator replicator;
     struct sfs_attempts attempts;
     struct sfs_drain drain;
+    struct sfs_mover mover;
     struct sfs_copier *copier;
     struct sfs_read_context reading;
     struct sfs_server_counters served;
@@ -81,7 +84,9 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
                                        .incarnation = sfs_link_incarnation(node->link),
                                        .cluster = sfs_link_identity(node->link).cluster,
                                        .address = node->address,
-                                       .store = node->options->store,
+                                       .store = runtime->store,
+                                       .bucket = runtime->bucket,
+                                       .maps_moved = runtime->maps_moved,
                                        .zone = runtime->zone,
                                        .duty = runtime->duty,
                                        .tracker_answers = runtime->tracker_answers,
@@ -132,14 +137,21 @@ static int find_map(void *context, const char *shuffle_name, const char *map,
     if (!shuffle || (!sfs_map_recall_leased(shuffle, map, &facts) &&
                      sfs_map_ask(shuffle, map, false, &facts, &wait, err) < 0))
         return -1;
+    if (sfs_shuffle_summary(shuffle).is_private && !node->access.secret_file)
+        return SFS_FAIL(err, EACCES, "the shuffle is private, and this node has no --secret-file");
     if (!facts.committed)
         return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
     struct sfs_piece piece = {0};
     SFS_TRY(sfs_locate(shuffle, &facts.map, &piece, err));
     *place = (struct sfs_map_place){sfs_shuffle_id(shuffle), piece.attempt,
                                     sfs_shuffle_summary(shuffle).partitions, ""};
-    if (piece.node != node->runtime->self &&
-        !sfs_membership_find(node->membership, piece.node, place->elsewhere))
+    struct sfs_bucket *bucket = node->runtime->bucket;
+    if (sfs_is_object_store(piece.node) && !(bucket && bucket->id == piece.node))
+        return SFS_FAIL(err, EIO, "map '%s' is in an object store that this node lacks", map);
+    if (sfs_is_object_store(piece.node))
+        place->bucket = &bucket->volume;
+    else if (piece.node != node->runtime->self &&
+             !sfs_membership_find(node->membership, piece.node, place->elsewhere))
         return SFS_FAIL(err, EIO, "the node of map '%s' is silent", map);
     return 0;
 }
@@ -152,9 +164,16 @@ static int open_remote(struct sfs_node *node, struct sfs_error *err)
     node->remote =
         (struct sfs_remote){.find_peer = sfs_membership_find, .context = node->membership};
     sfs_remote_init(&node->remote);
+    node->objects = (struct sfs_objects){.store = node->runtime->store,
+                                         .bucket = node->runtime->bucket,
+                                         .find_peer = sfs_membership_find,
+                                         .context = node->membership};
+    SFS_TRY(sfs_objects_open(&node->objects, err));
     if (!options->listen && !options->join && !options->etcd.urls)
         return 0;
-    node->remote.client = sfs_http_client_new(&node->access, node->runtime->timeout_ms, err);
+    struct sfs_http_options http = {node->runtime->timeout_ms, options->tls_cert || options->tls_ca,
+                                    options->secret_file, options->tls_ca};
+    node->remote.client = sfs_http_client_new(&http, err);
     return node->remote.client ? 0 : -1;
 }
 
@@ -174,10 +193,11 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
     node->reading = (struct sfs_read_context){.self = runtime->self,
                                               .local = &runtime->store->source,
                                               .remote = &node->remote.blocks,
+                                              .objects = &node->objects.blocks,
                                               .budget = runtime->budget,
                                               .memory = runtime->memory,
                                               .disk = runtime->disk,
-                                              .scratch_fd = runtime->store->scratch_fd,
+                                              .scratch = &runtime->store->scratch,
                                               .workers = runtime->workers,
                                               .waiters = runtime->waiters,
                                               .max_in_flight = node->options->max_in_flight,
@@ -190,6 +210,7 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
     node->replicator = (struct sfs_replicator){runtime, node->membership, &node->remote};
     node->attempts.replicator = &node->replicator;
     sfs_drain_init(&node->drain, &node->attempts);
+    sfs_mover_init(&node->mover, &node->attempts, node->membership);
     node->copier =
         sfs_copier_new(&node->attempts, &node->remote.blocks, node->options->repair_rate, err);
     return node->copier ? 0 : -1;
@@ -222,7 +243,12 @@ static int start(struct sfs_node *node, struct sfs_error *err)
                                           .disk_cache = options->cache_size,
                                           .timeout_ms = (int64_t)options->timeout_ms,
                                           .merge_maps = options->merge_maps,
-                                          .zone = options->zone};
+                                          .zone = options->zone,
+                                          .disks = options->disks,
+                                          .bucket = options->bucket,
+                                          .reserve = options->reserve,
+                                          .user_quota = options->user_quota,
+                                          .makes_private = options->makes_private};
     if (!(node->runtime = sfs_runtime_new(&runtime, err)))
         return -1;
 
@@ -235,7 +261,8 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     SFS_TRY(open_modules(node, err));
     if (sfs_take_fd(&listening) >= 0)
         SFS_TRY(serve(node, &listener, err));
-    node->upkeep = sfs_upkeep_start(node->catalog, &node->drain, node->seat, node->address, err);
+    node->upkeep =
+        sfs_upkeep_start(node->catalog, &node->drain, &node->mover, node->seat, node->address, err);
     if (!node->upkeep)
         return -1;
     sfs_copier_start(node->copier);
@@ -271,6 +298,7 @@ void sfs_node_stop(struct sfs_node *node)
     sfs_link_free(node->link);
     sfs_seat_free(node->seat);
     sfs_http_client_free(node->remote.client);
+    sfs_objects_close(&node->objects);
     sfs_membership_free(node->membership);
     sfs_runtime_free(node->runtime);
     free(node);

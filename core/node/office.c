@@ -47,8 +47,8 @@ struct sfs_office *sfs_office_open_local(const struct sfs_runtime *runtime, stru
     if (check_store_is_tracker(store, err) < 0)
         return NULL;
     struct sfs_service_options options = {.is_new = !store->identity.cluster};
-    if (sfs_old_log_upgrade(store->root_fd, err) == 0)
-        options.storage = sfs_journal_new(store->root_fd, false, err);
+    if (sfs_old_log_upgrade(store->home->fd, err) == 0)
+        options.storage = sfs_journal_new(store->home->fd, false, err);
     struct sfs_office *office = open_office(runtime, options, NULL, err);
     if (!office)
         sfs_error_prefix(err, "cannot open the store %s", store->options.path);
@@ -62,7 +62,7 @@ struct sfs_office *sfs_office_open_elected(const struct sfs_runtime *runtime, st
     if (sfs_founding_ensure(etcd, term, runtime->store, &options.cluster, err) < 0)
         return NULL;
     options.storage =
-        sfs_etcd_storage_new(etcd, term, options.cluster, runtime->store->scratch_fd, err);
+        sfs_etcd_storage_new(etcd, term, options.cluster, &runtime->store->scratch, err);
     struct sfs_office *office = open_office(runtime, options, term, err);
     if (!office)
         sfs_error_prefix(err, "cannot load %s", sfs_etcd_title(etcd));

@@ -15,7 +15,9 @@ enum type {
     TEXT,
     LIST,
     PLUGIN,
+    DISK,
     SIZE,
+    SIZE_OR_ZERO,
     FRACTION,
     PEERS,
     MAPS,
@@ -36,6 +38,23 @@ static const struct option table[] = {
     {{"store", "DIR", "where map outputs are kept (default: in the user's state directory)"},
      PATH,
      AT(store)},
+    {{"disk", "DIR", "a further disk for outputs and spills; may be repeated"}, DISK, AT(disks)},
+    {{"reserve", "SIZE", "space left free on each disk (default: 1% of it, up to 1G)"},
+     SIZE_OR_ZERO,
+     AT(reserve)},
+    {{"user-quota", "SIZE", "what each user's shuffles may store on this node (default: no limit)"},
+     SIZE,
+     AT(user_quota)},
+    {{"private", NULL, "shuffles made here are private, unless they say otherwise"},
+     SWITCH,
+     AT(makes_private)},
+    {{"object-store", "s3://BUCKET/PREFIX",
+      "for tier=object, and for maps when the disks fill or are drained"},
+     TEXT,
+     AT(bucket.location)},
+    {{"s3-endpoint", "URL", "where that is served; credentials come from the AWS_ variables"},
+     TEXT,
+     AT(bucket.endpoint)},
     {{"memory", "SIZE", "the budget for all buffers and caches (default: from the fractions)"},
      SIZE,
      AT(memory)},
@@ -108,6 +127,7 @@ void sfs_node_options_init(struct sfs_node_options *options)
                                          .safety_fraction = 0.8,
                                          .max_in_flight = 48 * SFS_MIB,
                                          .max_peers = 5,
+                                         .reserve = SFS_DEFAULT_RESERVE,
                                          .merge_maps = 128,
                                          .repair_rate = 100 * SFS_MIB,
                                          .timeout_ms = 30000,
@@ -121,6 +141,8 @@ void sfs_node_options_free(struct sfs_node_options *options)
             free(SFS_TAKE(*(char **)((char *)options + option->offset)));
     for (size_t i = 0; i < SFS_MOST_PLUGINS; i++)
         free(SFS_TAKE(options->plugins[i]));
+    for (size_t i = 0; i < SFS_MOST_DISKS; i++)
+        free(SFS_TAKE(options->disks[i]));
 }
 
 static bool parse_number(enum type type, const char *value, void *field)
@@ -131,6 +153,8 @@ static bool parse_number(enum type type, const char *value, void *field)
     switch (type) {
     case SIZE:
         return sfs_parse_size(text, number) && *number > 0;
+    case SIZE_OR_ZERO:
+        return sfs_parse_size(text, number);
     case PEERS:
         return sfs_parse_count(text, number) && *number > 0 && *number <= SFS_MOST_PEERS;
     case MAPS:
@@ -153,10 +177,10 @@ static int set(struct sfs_node_options *options, const struct option *option, co
                struct sfs_error *err)
 {
     void *field = (char *)options + option->offset;
-    if (!value[0] || (option->type > PLUGIN && !parse_number(option->type, value, field)))
+    if (!value[0] || (option->type > DISK && !parse_number(option->type, value, field)))
         return SFS_FAIL(err, EINVAL, "'%s' is not valid; expected %s: %s", value,
                         option->help.value ?: "true or false", option->help.meaning);
-    if (option->type > PLUGIN)
+    if (option->type > DISK)
         return 0;
     if (option->type == ADDRESS)
         SFS_TRY(sfs_address_check(value, err));
@@ -166,6 +190,9 @@ static int set(struct sfs_node_options *options, const struct option *option, co
     while (option->type == PLUGIN && *text)
         if (++text == options->plugins + SFS_MOST_PLUGINS)
             return SFS_FAIL(err, EINVAL, "at most %d can be loaded", SFS_MOST_PLUGINS);
+    while (option->type == DISK && *text)
+        if (++text == options->disks + SFS_MOST_DISKS - 1)
+            return SFS_FAIL(err, EINVAL, "a node has at most %d disks", SFS_MOST_DISKS);
     SFS_AUTO_FREE char *before = SFS_TAKE(*text);
     SFS_AUTO_BUFFER struct sfs_buffer whole = {0};
     if (option->type == LIST && before)
@@ -199,6 +226,8 @@ int sfs_node_options_check(const struct sfs_node_options *options, struct sfs_er
         return SFS_FAIL(err, EINVAL, "--etcd takes the place of --join; give only one");
     if (options->never_tracker && !options->etcd.urls)
         return SFS_FAIL(err, EINVAL, "--never-tracker needs --etcd");
+    if (options->bucket.location || options->bucket.endpoint)
+        SFS_TRY(sfs_bucket_location_parse(&options->bucket, &(struct sfs_bucket_location){0}, err));
     return sfs_etcd_options_check(&options->etcd, err);
 }
 

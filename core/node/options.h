@@ -1,8 +1,10 @@
 /* A node's options, set by the names of `shufflefs mount`'s flags. */
 #pragma once
 
+#include "bucket/location.h"
 #include "etcd/client.h"
 #include "net/protocol.h"
+#include "volume/disks.h"
 
 enum { SFS_MOST_PLUGINS = 32 };
 
@@ -11,11 +13,12 @@ struct sfs_node_options {
     char *store, *listen, *advertise, *join, *zone;
     char *secret_file, *tls_cert, *tls_key, *tls_ca;
     struct sfs_etcd_options etcd;
-    char *plugins[SFS_MOST_PLUGINS];
+    struct sfs_bucket_options bucket;
+    char *plugins[SFS_MOST_PLUGINS + 1], *disks[SFS_MOST_DISKS]; /* each ends with NULL */
     uint64_t memory, cache_size; /* 0: worked out from the machine */
     double memory_fraction, safety_fraction;
-    uint64_t max_in_flight, max_peers, timeout_ms, merge_maps, repair_rate;
-    bool thread_per_connection, never_tracker;
+    uint64_t max_in_flight, max_peers, timeout_ms, merge_maps, repair_rate, reserve, user_quota;
+    bool thread_per_connection, never_tracker, makes_private;
 };
 
 struct sfs_option_help {

@@ -3,8 +3,6 @@
 #include "store/files.h"
 #include "store/verify.h"
 
-enum { COPIES_PER_REPORT = 8192 };
-
 struct planning {
     const struct sfs_holding *held;
     size_t held_count;
@@ -14,21 +12,13 @@ struct planning {
     struct sfs_error *err;
 };
 
-static int by_shuffle_and_attempt(const void *a, const void *b)
-{
-    const struct sfs_holding *left = a, *right = b;
-    if (left->shuffle != right->shuffle)
-        return left->shuffle < right->shuffle ? -1 : 1;
-    return (left->attempt > right->attempt) - (left->attempt < right->attempt);
-}
-
 static int plan_assigned(const struct planning *plan, uint64_t shuffle, const uint64_t *attempts,
                          size_t count, enum sfs_health health)
 {
     for (size_t i = 0; i < count; i++) {
         const struct sfs_holding *holding =
             bsearch(&(struct sfs_holding){shuffle, attempts[i]}, plan->held, plan->held_count,
-                    sizeof *holding, by_shuffle_and_attempt);
+                    sizeof *holding, sfs_holding_compare);
         if (holding)
             plan->is_assigned[holding - plan->held] = true;
         bool seems_sound = holding && !holding->damaged;
@@ -64,43 +54,12 @@ int sfs_plan_reconciling(const Sfs__Assignment *assignment, const struct sfs_hol
     return 0;
 }
 
-/* One run, and the report that it is gathering about one shuffle. */
 struct run {
     struct sfs_runtime *runtime;
-    struct sfs_link *link;
     const struct sfs_wait *wait;
+    struct sfs_copy_report report;
     bool again;
-    uint64_t shuffle;
-    Sfs__ReportCopies report;
-    struct sfs_region region;
 };
-
-static int send_report(struct run *run, struct sfs_error *err)
-{
-    SFS_ASKING(exchange, REPORT_COPIES, report_copies, &run->report);
-    exchange.request.shuffle = run->shuffle;
-    struct sfs_wait wait = sfs_runtime_wait(run->runtime, run->wait);
-    int result = sfs_region_check(&run->region, err);
-    if (result == 0 && run->report.n_sound + run->report.n_damaged > 0)
-        result = sfs_link_ask(run->link, &exchange, &wait, err);
-    sfs_region_free(&run->region);
-    run->report = (Sfs__ReportCopies){SFS_IS(report_copies)};
-    return exchange.refusal == SFS__REFUSAL_KIND__NO_SHUFFLE ? 0 : result;
-}
-
-static int report(struct run *run, uint64_t shuffle, uint64_t attempt, enum sfs_health health,
-                  struct sfs_error *err)
-{
-    Sfs__ReportCopies *copies = &run->report;
-    if (shuffle != run->shuffle || copies->n_sound + copies->n_damaged == COPIES_PER_REPORT)
-        SFS_TRY(send_report(run, err));
-    run->shuffle = shuffle;
-    if (health == SFS_SOUND)
-        SFS_PUSH(&run->region, copies->sound, copies->n_sound, attempt);
-    else
-        SFS_PUSH(&run->region, copies->damaged, copies->n_damaged, attempt);
-    return 0;
-}
 
 static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t attempt,
                struct sfs_error *err)
@@ -124,10 +83,10 @@ static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t
         /* It may have been written since the holdings were copied. */
         return sfs_holding_find(store, attempt, &holding) && !holding.damaged
                    ? 0
-                   : report(run, shuffle, attempt, SFS_DAMAGED, err);
+                   : sfs_copy_report_add(&run->report, shuffle, attempt, SFS_DAMAGED, err);
     case SFS_VERIFY:
         if (sfs_store_verify(store, shuffle, attempt, NULL, &damage) == 0)
-            return report(run, shuffle, attempt, SFS_SOUND, err);
+            return sfs_copy_report_add(&run->report, shuffle, attempt, SFS_SOUND, err);
         run->again |= !sfs_is_damage(&damage) && damage.code != ESTALE;
         return 0;
     default:
@@ -146,9 +105,13 @@ int sfs_reconcile(struct sfs_runtime *runtime, struct sfs_link *link, const stru
     if (!held || sfs_link_ask(link, &exchange, wait, err) < 0)
         return -1;
     SFS_TRY(sfs_exchange_expect(&exchange, SFS__REPLY__ANSWER_ASSIGNMENT, err));
-    struct run run = {runtime, link, wait, .report = {SFS_IS(report_copies)}};
-    int result = sfs_plan_reconciling(exchange.reply->assignment, held, count, act, &run, err)
-                     ?: send_report(&run, err);
-    sfs_region_free(&run.region);
+    const Sfs__Assignment *assignment = exchange.reply->assignment;
+    for (size_t i = 0; i < assignment->n_shuffles; i++)
+        SFS_TRY(sfs_quotas_name_owner(runtime->store->quotas, assignment->shuffles[i]->shuffle,
+                                      assignment->shuffles[i]->user, err));
+    struct run run = {runtime, wait, {runtime, link, wait}};
+    int result = sfs_plan_reconciling(assignment, held, count, act, &run, err)
+                     ?: sfs_copy_report_send(&run.report, err);
+    sfs_copy_report_free(&run.report);
     return result ?: run.again;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "messages/messages.h"
-#include "node/link.h"
+#include "node/copy_report.h"
 #include "store/holdings.h"
 
 enum sfs_action {

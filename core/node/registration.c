@@ -49,7 +49,8 @@ int sfs_register_commit(struct sfs_shuffle *shuffle, struct sfs_commit commit,
                            .header = &header,
                            .spills = commit.spills,
                            .absent_keys = written->absent_keys,
-                           .warnings = warnings};
+                           .warnings = warnings,
+                           .object = commit.object};
     Sfs__Settle settle = {SFS_IS(settle), .map = message.map};
     SFS_ASKING(exchange, COMMIT, commit, &message);
     exchange.request.settle = commit.settles ? &settle : NULL;

@@ -22,7 +22,8 @@ struct sfs_commit {
     const char *map;
     uint64_t attempt, spills;
     const struct sfs_written *written;
-    bool settles; /* a close of that map that has returned on another node comes first */
+    bool settles;    /* a close of that map that has returned on another node comes first */
+    uint64_t object; /* for tier=object */
 };
 
 int sfs_register_commit(struct sfs_shuffle *shuffle, struct sfs_commit commit,

@@ -1,54 +1,61 @@
 #include "node/repair.h"
 
 struct repairing {
-    const struct sfs_replicator *replicator;
+    struct sfs_mover *mover;
     const struct sfs_wait *wait;
     uint64_t *made;
     struct sfs_error failure;
 };
 
-static int copy_map(const struct repairing *repairing, const Sfs__Wanted *wanted,
-                    const Sfs__Map *message, struct sfs_error *err)
+static int mend(const struct repairing *repairing, const Sfs__Wanted *wanted,
+                const struct sfs_map *map, struct sfs_error *err)
 {
-    struct sfs_map map;
-    SFS_TRY(sfs_map_from_message(message, &map, err));
-    struct sfs_original original = {
-        wanted->shuffle,
-        sfs_map_best_copy(&map, repairing->replicator->runtime->self)->attempt,
-        map.name,
-        {{map.digest[0], map.digest[1]}},
-        wanted->sync};
-    if (sfs_replicate_map(repairing->replicator, original, &map, repairing->wait, err) < 0)
-        return SFS_FAIL_WITHIN(err, "cannot copy map '%s'", map.name);
-    return 0;
+    struct sfs_mover *mover = repairing->mover;
+    const struct sfs_runtime *runtime = mover->attempts->runtime;
+    struct sfs_original original = sfs_original_of(wanted, map, runtime->self);
+    bool is_leaving = runtime->duty != SFS__DUTY__SERVING;
+    /* Such a map is wanted only because this node's copy does not last. */
+    if (sfs_map_has_object(map))
+        return sfs_mover_move(mover, original, map, true, repairing->wait, err);
+    if (wanted->needs_object && !runtime->bucket)
+        return SFS_FAIL(err, EIO, "it has tier=object, and this node has no --object-store");
+    if (wanted->needs_object || (is_leaving && sfs_mover_may_move(mover))) {
+        int result = sfs_mover_move(mover, original, map, is_leaving, repairing->wait, err);
+        if (result == 0 || wanted->needs_object || err->code != EIO)
+            return result;
+    }
+    return sfs_replicate_map(mover->attempts->replicator, original, map, repairing->wait, err);
 }
 
-static void copy_page(struct repairing *repairing, const Sfs__Wanted *wanted)
+static void mend_page(struct repairing *repairing, const Sfs__Wanted *wanted)
 {
     for (size_t i = 0; i < wanted->n_maps && !sfs_wait_cancelled(repairing->wait); i++) {
         struct sfs_error err;
-        if (copy_map(repairing, wanted, wanted->maps[i], &err) == 0) {
+        struct sfs_map map;
+        if (sfs_map_from_message(wanted->maps[i], &map, &err) == 0 &&
+            mend(repairing, wanted, &map, &err) == 0) {
             ++*repairing->made;
         } else if (err.code != ESTALE) { /* which means that it has been removed */
+            sfs_error_prefix(&err, "cannot copy map '%s'", wanted->maps[i]->name);
             repairing->failure = err;
         }
     }
 }
 
-int sfs_repair(const struct sfs_replicator *replicator, struct sfs_link *link,
-               const struct sfs_wait *wait, uint64_t *made, struct sfs_error *err)
+int sfs_repair(struct sfs_mover *mover, const struct sfs_wait *wait, uint64_t *made,
+               struct sfs_error *err)
 {
-    struct repairing repairing = {replicator, wait, made};
+    struct repairing repairing = {mover, wait, made};
     char last_map[SFS_NAME_SIZE] = "";
     for (Sfs__ListWanted list = {SFS_IS(list_wanted), .after_map = last_map};;) {
         SFS_ASKING(exchange, LIST_WANTED, list_wanted, &list);
-        struct sfs_wait for_tracker = sfs_runtime_wait(replicator->runtime, wait);
-        SFS_TRY(sfs_link_ask(link, &exchange, &for_tracker, err));
+        struct sfs_wait for_tracker = sfs_runtime_wait(mover->attempts->runtime, wait);
+        SFS_TRY(sfs_link_ask(mover->attempts->link, &exchange, &for_tracker, err));
         SFS_TRY(sfs_exchange_expect(&exchange, SFS__REPLY__ANSWER_WANTED, err));
         const Sfs__Wanted *wanted = exchange.reply->wanted;
         if (wanted->n_maps == 0 || sfs_wait_cancelled(wait))
             break;
-        copy_page(&repairing, wanted);
+        mend_page(&repairing, wanted);
         list.after_shuffle = wanted->shuffle;
         sfs_name_copy(last_map, wanted->maps[wanted->n_maps - 1]->name);
     }

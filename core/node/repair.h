@@ -2,10 +2,9 @@
  * because a node is silent, a copy is damaged, or this node is being drained. Not thread-safe. */
 #pragma once
 
-#include "node/link.h"
-#include "node/replicator.h"
+#include "node/mover.h"
 
 /* Goes through them once, a copy at a time, and counts those that were made. It fails if any could
  * not be, and says why the last could not. */
-int sfs_repair(const struct sfs_replicator *replicator, struct sfs_link *link,
-               const struct sfs_wait *wait, uint64_t *made, struct sfs_error *err);
+int sfs_repair(struct sfs_mover *mover, const struct sfs_wait *wait, uint64_t *made,
+               struct sfs_error *err);

@@ -20,7 +20,7 @@ struct spreading {
 static int prepare(struct spreading *spreading, struct sfs_original original, struct sfs_error *err)
 {
     struct sfs_runtime *runtime = spreading->replicator->runtime;
-    SFS_AUTO_FINDER struct sfs_finder finder = {runtime->store, original.shuffle};
+    SFS_AUTO_FINDER struct sfs_finder finder = {runtime->store, original.payer.shuffle};
     SFS_TRY(sfs_finder_open(&finder, original.attempt, err));
     memcpy(spreading->codec, finder.table->codec, sizeof spreading->codec);
     spreading->source =
@@ -28,13 +28,15 @@ static int prepare(struct spreading *spreading, struct sfs_original original, st
     spreading->digest = (Sfs__Digest){SFS_IS(digest), .lane0 = original.digest.lanes[0],
                                       .lane1 = original.digest.lanes[1]};
     spreading->order = (Sfs__CopyOrder){SFS_IS(copy_order),
-                                        .shuffle = original.shuffle,
+                                        .shuffle = original.payer.shuffle,
                                         .map = (char *)original.map,
                                         .source = &spreading->source,
                                         .digest = &spreading->digest,
                                         .codec = spreading->codec,
                                         .partitions = (uint32_t)finder.table->partitions,
-                                        .sync = original.sync};
+                                        .sync = original.sync,
+                                        .user = original.payer.user,
+                                        .quota = original.payer.quota};
     return 0;
 }
 

@@ -2,23 +2,15 @@
  * output, and waits. They tell the tracker themselves. Thread-safe. */
 #pragma once
 
-#include "codec/digest.h"
 #include "net/remote.h"
 #include "node/membership.h"
+#include "node/original.h"
 #include "node/runtime.h"
 
 struct sfs_replicator {
     struct sfs_runtime *runtime;
     struct sfs_membership *membership;
     struct sfs_remote *remote;
-};
-
-/* An output in this node's store. */
-struct sfs_original {
-    uint64_t shuffle, attempt;
-    const char *map;
-    struct sfs_digest digest;
-    bool sync;
 };
 
 /* For an attempt that is about to commit. If nodes that are alive fail it, it tries again until the

@@ -3,8 +3,6 @@
 #include "base/buffer.h"
 #include "base/log.h"
 
-#include <sys/statvfs.h>
-
 enum { MOST_WAITING_THREADS = 4096 };
 #define LARGEST_DEFAULT_DISK_CACHE (4 * SFS_GIB)
 #define LARGEST_SMALL_FACT (64 * SFS_KIB)
@@ -31,16 +29,29 @@ static int open_store(struct sfs_runtime *runtime, const struct sfs_runtime_opti
                                       .memory = runtime->memory,
                                       .on_damage = on_damage,
                                       .context = runtime,
-                                      .merge_maps = options->merge_maps};
+                                      .merge_maps = options->merge_maps,
+                                      .disks = options->disks,
+                                      .reserve = options->reserve,
+                                      .user_quota = options->user_quota};
+    while (store.disks && store.disks[store.disk_count])
+        store.disk_count++;
     if (!(runtime->store = sfs_store_open(&store, err)))
         return -1;
     runtime->self = runtime->store->identity.node;
-    struct statvfs disk;
-    if (fstatvfs(runtime->store->root_fd, &disk) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot examine the disk of %s", options->store);
     size_t size =
-        options->disk_cache ?: MIN(disk.f_bavail * disk.f_frsize / 4, LARGEST_DEFAULT_DISK_CACHE);
+        options->disk_cache
+            ?: MIN(sfs_disks_space(&runtime->store->disks).room / 4, LARGEST_DEFAULT_DISK_CACHE);
     return (runtime->disk = sfs_cache_new(size, NULL, err)) ? 0 : -1;
+}
+
+/* Wrong credentials should show at once, but an outage must not keep the node from serving. */
+static int open_bucket(struct sfs_runtime *runtime, const struct sfs_bucket_options *options,
+                       struct sfs_error *err)
+{
+    if (!(runtime->bucket = sfs_bucket_new(options, runtime->budget, runtime->timeout_ms, err)))
+        return -1;
+    struct sfs_wait wait = sfs_brief_wait(NULL);
+    return sfs_bucket_check(runtime->bucket, &wait, err) < 0 && err->is_final ? -1 : 0;
 }
 
 static int start(struct sfs_runtime *runtime, const struct sfs_runtime_options *options,
@@ -58,6 +69,8 @@ static int start(struct sfs_runtime *runtime, const struct sfs_runtime_options *
         !(runtime->workers = sfs_pool_new(sfs_core_count(), err)) ||
         !(runtime->waiters = sfs_pool_new(MOST_WAITING_THREADS, err)))
         return -1;
+    if (options->bucket.location)
+        SFS_TRY(open_bucket(runtime, &options->bucket, err));
     if (options->store)
         return open_store(runtime, options, err);
     return (runtime->disk = sfs_cache_new(0, NULL, err)) ? 0 : -1;
@@ -71,6 +84,7 @@ struct sfs_runtime *sfs_runtime_new(const struct sfs_runtime_options *options,
         return NULL;
     runtime->self = options->id;
     runtime->can_hold_maps = true;
+    runtime->makes_private = options->makes_private;
     runtime->zone = options->zone ?: "";
     runtime->timeout_ms = options->timeout_ms;
     runtime->bad_sources.term_ms = runtime->bad_targets.term_ms = options->timeout_ms;
@@ -90,6 +104,7 @@ void sfs_runtime_free(struct sfs_runtime *runtime)
     sfs_cache_free(runtime->facts);
     sfs_cache_free(runtime->memory);
     sfs_store_close(runtime->store);
+    sfs_bucket_free(runtime->bucket);
     sfs_budget_free(runtime->budget);
     if (runtime->chores)
         free(runtime->chores->retire);

@@ -3,6 +3,7 @@
 
 #include "base/cache.h"
 #include "base/pool.h"
+#include "bucket/bucket.h"
 #include "messages/messages.h"
 #include "model/suspects.h"
 #include "store/store.h"
@@ -13,7 +14,12 @@ struct sfs_runtime_options {
     size_t memory, disk_cache; /* the second may be 0, to go by the free space */
     int64_t timeout_ms;
     size_t merge_maps;
-    const char *zone; /* borrowed; may be NULL */
+    /* These are borrowed, and may be NULL. */
+    const char *zone;
+    char *const *disks; /* ending with NULL */
+    struct sfs_bucket_options bucket;
+    uint64_t reserve, user_quota;
+    bool makes_private;
 };
 
 /* Once the node has started, only the atomic fields and the suspects change. */
@@ -21,8 +27,10 @@ struct sfs_runtime {
     uint64_t self;
     int64_t timeout_ms;
     struct sfs_store *store;
-    bool can_hold_maps; /* false if no peer could fetch them */
-    const char *zone;   /* may be empty */
+    struct sfs_bucket *bucket; /* NULL without an object store */
+    bool makes_private;        /* a shuffle whose settings do not say */
+    bool can_hold_maps;        /* false if no peer could fetch them */
+    const char *zone;          /* may be empty */
     _Atomic Sfs__Duty duty;
     atomic_bool is_moving_copies;
     struct sfs_suspects bad_sources, bad_targets; /* of reads, and of copies */
@@ -33,7 +41,7 @@ struct sfs_runtime {
     struct sfs_pool *workers;    /* for work */
     struct sfs_pool *waiters;    /* for tasks that mostly wait */
     atomic_bool tracker_answers; /* the last heartbeat */
-    _Atomic uint64_t written_bytes, copies_made, commits, failed_attempts;
+    _Atomic uint64_t written_bytes, copies_made, maps_moved, commits, failed_attempts;
     struct sfs_chores *chores;
 };
 

@@ -4,13 +4,22 @@
 #include "store/holdings.h"
 #include "write/writer.h"
 
+static int check_may_see(const struct sfs_summary *summary, uid_t user, struct sfs_error *err)
+{
+    if (summary->is_private && user != 0 && user != summary->owner.user)
+        return SFS_FAIL(err, EACCES, "the shuffle is private to user %u", summary->owner.user);
+    return 0;
+}
+
 static int get_settings(struct sfs_shuffle *shuffle, struct sfs_settings *settings,
                         const struct sfs_wait *wait, struct sfs_error *err)
 {
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
     struct sfs_summary summary = sfs_shuffle_summary(shuffle);
     SFS_TRY(sfs_shuffle_settings_text(shuffle, &summary, &text, wait, err));
-    return sfs_settings_apply(settings, sfs_buffer_slice(&text), err);
+    SFS_TRY(sfs_settings_apply(settings, sfs_buffer_slice(&text), err));
+    sfs_settings_show_privacy(settings, summary.is_private);
+    return 0;
 }
 
 int sfs_shuffle_print_settings(struct sfs_shuffle *shuffle, struct sfs_buffer *out,
@@ -23,9 +32,16 @@ int sfs_shuffle_print_settings(struct sfs_shuffle *shuffle, struct sfs_buffer *o
     return sfs_buffer_check(out, err);
 }
 
-static int check_same_settings(struct sfs_shuffle *shuffle, const struct sfs_settings *wanted,
-                               const struct sfs_wait *wait, struct sfs_error *err)
+/* With a NULL `is_private`, either will do. */
+static int check_same_shuffle(struct sfs_shuffle *shuffle, const struct sfs_settings *wanted,
+                              const bool *is_private, struct sfs_owner caller,
+                              const struct sfs_wait *wait, struct sfs_error *err)
 {
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    SFS_TRY(check_may_see(&summary, caller.user, err));
+    if (is_private && *is_private != summary.is_private)
+        return SFS_FAIL(err, EEXIST, "the shuffle exists, and is %s; chmod changes that",
+                        *is_private ? "not private" : "private");
     SFS_AUTO_SETTINGS struct sfs_settings present;
     sfs_settings_init(&present);
     SFS_TRY(get_settings(shuffle, &present, wait, err));
@@ -43,11 +59,9 @@ static bool needs_first_edition(struct sfs_catalog *catalog, const struct sfs_se
     return !sfs_membership_is_upgraded(sfs_catalog_membership(catalog));
 }
 
-static int print_new_settings(struct sfs_catalog *catalog, struct sfs_slice given,
-                              struct sfs_settings *settings, struct sfs_buffer *text,
-                              struct sfs_error *err)
+static int print_new_settings(struct sfs_catalog *catalog, struct sfs_settings *settings,
+                              struct sfs_buffer *text, struct sfs_error *err)
 {
-    SFS_TRY(sfs_settings_apply(settings, given, err));
     if (!needs_first_edition(catalog, settings) || sfs_settings_have_field_options(settings) ||
         !sfs_settings_print_first_edition(settings, text)) {
         text->length = 0;
@@ -66,19 +80,24 @@ struct sfs_shuffle *sfs_shuffle_create(struct sfs_catalog *catalog, const char *
     SFS_AUTO_SETTINGS struct sfs_settings settings;
     sfs_settings_init(&settings);
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
-    if (print_new_settings(catalog, given, &settings, &text, err) < 0 ||
+    if (sfs_settings_apply(&settings, given, err) < 0)
+        return NULL;
+    bool is_private = sfs_catalog_runtime(catalog)->makes_private;
+    bool has_privacy = sfs_settings_take_privacy(&settings, &is_private);
+    if (print_new_settings(catalog, &settings, &text, err) < 0 ||
         sfs_check_shuffle_name(name, err) < 0)
         return NULL;
-    Sfs__Create create = {SFS_IS(create), .name = (char *)name,
-                          .settings = sfs_field_of(sfs_buffer_slice(&text)), .user = owner.user,
-                          .group = owner.group};
+    Sfs__Create create = {
+        SFS_IS(create),     .name = (char *)name, .settings = sfs_field_of(sfs_buffer_slice(&text)),
+        .user = owner.user, .group = owner.group, .is_private = is_private};
     SFS_ASKING(exchange, CREATE, create, &create);
     SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle = NULL;
     if (sfs_exchange_identify(&exchange, err) < 0)
         return NULL;
     if (sfs_catalog_ask(catalog, &exchange, &shuffle, wait, err) == 0 ||
         (shuffle && or_same && exchange.refusal == SFS__REFUSAL_KIND__EXISTS &&
-         check_same_settings(shuffle, &settings, wait, err) == 0))
+         check_same_shuffle(shuffle, &settings, has_privacy ? &is_private : NULL, owner, wait,
+                            err) == 0))
         return SFS_TAKE(shuffle);
     return NULL;
 }
@@ -93,9 +112,9 @@ int sfs_check_setting_lines(struct sfs_slice lines, struct sfs_error *err)
     return sfs_writer_check_settings(&settings, err);
 }
 
-/* `text` holds the present settings, and gets the new ones. */
+/* `text` holds the present settings, and gets the new ones. Returns whether `private` was set. */
 static int merge_settings(struct sfs_buffer *text, struct sfs_slice lines, bool append_bounds,
-                          struct sfs_error *err)
+                          bool *is_private, struct sfs_error *err)
 {
     if (append_bounds)
         sfs_buffer_add(text, lines);
@@ -104,12 +123,13 @@ static int merge_settings(struct sfs_buffer *text, struct sfs_slice lines, bool 
     SFS_TRY(sfs_settings_apply(&settings, sfs_buffer_slice(text), err));
     if (!append_bounds)
         SFS_TRY(sfs_settings_apply(&settings, lines, err));
+    bool has_privacy = sfs_settings_take_privacy(&settings, is_private);
     text->length = 0;
     sfs_settings_print(&settings, true, text);
     SFS_TRY(sfs_buffer_check(text, err));
     if (text->length > SFS_MAX_SETTINGS_TEXT)
         return SFS_FAIL(err, EFBIG, "the settings are longer than 32 MiB");
-    return 0;
+    return has_privacy;
 }
 
 int sfs_shuffle_configure(struct sfs_shuffle *shuffle, struct sfs_slice lines, bool append_bounds,
@@ -120,10 +140,13 @@ int sfs_shuffle_configure(struct sfs_shuffle *shuffle, struct sfs_slice lines, b
         SFS_AUTO_BUFFER struct sfs_buffer text = {0};
         struct sfs_summary summary = sfs_shuffle_summary(shuffle);
         SFS_TRY(sfs_shuffle_settings_text(shuffle, &summary, &text, wait, err));
-        SFS_TRY(merge_settings(&text, lines, append_bounds, err));
-        Sfs__Configure configure = {SFS_IS(configure),
-                                    .settings = sfs_field_of(sfs_buffer_slice(&text)),
-                                    .replaces_version = summary.settings_version};
+        bool is_private = false;
+        int has_privacy = merge_settings(&text, lines, append_bounds, &is_private, err);
+        SFS_TRY(has_privacy);
+        Sfs__Privacy privacy = {SFS_IS(privacy), .is_private = is_private};
+        Sfs__Configure configure = {
+            SFS_IS(configure), .settings = sfs_field_of(sfs_buffer_slice(&text)),
+            .replaces_version = summary.settings_version, .privacy = has_privacy ? &privacy : NULL};
         SFS_ASKING(exchange, CONFIGURE, configure, &configure);
         SFS_TRY(sfs_exchange_identify(&exchange, err));
         int result = sfs_shuffle_ask(shuffle, &exchange, wait, err);
@@ -131,6 +154,26 @@ int sfs_shuffle_configure(struct sfs_shuffle *shuffle, struct sfs_slice lines, b
             return result;
         SFS_TRY(sfs_wait_check(wait, "the settings to stop changing", err));
     }
+}
+
+int sfs_shuffle_set_privacy(struct sfs_shuffle *shuffle, bool is_private,
+                            const struct sfs_wait *wait, struct sfs_error *err)
+{
+    Sfs__Privacy privacy = {SFS_IS(privacy), .is_private = is_private};
+    SFS_ASKING(exchange, SET_PRIVACY, set_privacy, &privacy);
+    return sfs_exchange_identify(&exchange, err) ?: sfs_shuffle_ask(shuffle, &exchange, wait, err);
+}
+
+int sfs_shuffle_check_may_see(struct sfs_shuffle *shuffle, uid_t user, const struct sfs_wait *wait,
+                              struct sfs_error *err)
+{
+    if (user == 0 || user == sfs_shuffle_summary(shuffle).owner.user)
+        return 0;
+    /* Without a lease, it may have been made private on another node. */
+    if (!sfs_shuffle_is_leased(shuffle))
+        SFS_TRY(sfs_shuffle_refresh(shuffle, wait, err));
+    struct sfs_summary summary = sfs_shuffle_summary(shuffle);
+    return check_may_see(&summary, user, err);
 }
 
 int sfs_shuffle_settle(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,

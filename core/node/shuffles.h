@@ -19,6 +19,13 @@ int sfs_shuffle_configure(struct sfs_shuffle *shuffle, struct sfs_slice lines, b
 /* Refuses the lines that sfs_shuffle_configure would, whatever the other settings are. */
 int sfs_check_setting_lines(struct sfs_slice lines, struct sfs_error *err);
 
+/* Once this has returned, every node knows. */
+int sfs_shuffle_set_privacy(struct sfs_shuffle *shuffle, bool is_private,
+                            const struct sfs_wait *wait, struct sfs_error *err);
+/* EACCES if it is private, and the user is neither its owner nor root. */
+int sfs_shuffle_check_may_see(struct sfs_shuffle *shuffle, uid_t user, const struct sfs_wait *wait,
+                              struct sfs_error *err);
+
 /* Settles, and sends the request, or with NULL only brings the summary up to date. */
 int sfs_shuffle_settle(struct sfs_attempts *attempts, struct sfs_shuffle *shuffle,
                        struct sfs_exchange *exchange, const struct sfs_wait *caller,

@@ -57,6 +57,32 @@ static json_t *describe_tracker(const struct sfs_seat_status *tracker)
                      text_or_null(tracker->trouble.message));
 }
 
+static json_t *describe_disk(struct sfs_disk *disk)
+{
+    static const char *const states[] = {
+        [SFS_DISK_SOUND] = "ok", [SFS_DISK_READ_ONLY] = "read-only", [SFS_DISK_FAILED] = "failed"};
+    struct sfs_space space = sfs_disk_space(disk);
+    return json_pack("{so ss so sI sI sI}", "path", sfs_json_text(disk->path), "state",
+                     states[disk->state], "error", text_or_null(sfs_disk_trouble(disk).message),
+                     "size", (json_int_t)space.size, "free", (json_int_t)space.room, "reserve",
+                     (json_int_t)disk->reserve);
+}
+
+static json_t *describe_storage(const struct sfs_node_status *status)
+{
+    json_t *disks = json_array();
+    for (size_t i = 0; i < status->store->disks.count; i++)
+        if (json_array_append_new(disks, describe_disk(status->store->disks.each[i])) < 0)
+            json_decref(SFS_TAKE(disks));
+    const struct sfs_bucket *bucket = status->bucket;
+    struct sfs_error trouble = bucket ? sfs_s3_trouble(bucket->s3) : (struct sfs_error){0};
+    return json_pack("{so sI so so sI}", "disks", disks, "stored_bytes",
+                     (json_int_t)sfs_quotas_total(status->store->quotas), "object_store",
+                     text_or_null(bucket ? bucket->location.text : ""), "object_store_error",
+                     text_or_null(trouble.code ? trouble.message : ""), "object_requests",
+                     (json_int_t)(bucket ? sfs_s3_counts(bucket->s3)->requests : 0));
+}
+
 int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
                                struct sfs_error *err)
 {
@@ -68,11 +94,12 @@ int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_
         (json_int_t)status->fetch_requests, "served_bytes", (json_int_t)status->served_bytes,
         "cache_bytes", (json_int_t)status->cache_bytes, "address", text_or_null(status->address),
         "cluster", id_text(status->cluster), "tracker", status->tracker.is_here, "tracker_answers",
-        status->tracker_answers, "store", sfs_json_text(status->store), "version", SFS_VERSION,
-        "incarnation", id_text(status->incarnation), "state", state_text(status->duty, false),
-        "zone", text_or_null(status->zone));
+        status->tracker_answers, "store", sfs_json_text(status->store->home->path), "version",
+        SFS_VERSION, "incarnation", id_text(status->incarnation), "state",
+        state_text(status->duty, false), "zone", text_or_null(status->zone));
     json_auto_t *tracker = describe_tracker(&status->tracker);
-    if (json_object_update(object, tracker) < 0)
+    json_auto_t *storage = describe_storage(status);
+    if (json_object_update(object, tracker) < 0 || json_object_update(object, storage) < 0)
         json_decref(SFS_TAKE(object));
     return sfs_json_dump(object, out, err);
 }
@@ -82,6 +109,9 @@ void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct 
     uint64_t alive = 0, silent = 0;
     for (size_t i = 0; i < status->member_count; i++)
         *(status->members[i].silent ? &silent : &alive) += status->members[i].id != status->id;
+    static const struct sfs_s3_counts none;
+    const struct sfs_s3_counts *objects =
+        status->bucket ? sfs_s3_counts(status->bucket->s3) : &none;
     const struct metric metrics[] = {
         {"memory_budget_bytes", "The memory budget.", status->memory_budget},
         {"memory_used_bytes", "What is claimed of it.", status->memory_used},
@@ -105,6 +135,10 @@ void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct 
         {"served_requests_total", "Requests from peers for block bytes.", status->served_requests},
         {"served_largest_reply_bytes", "The largest reply to such a request.",
          status->served_largest_reply},
+        {"maps_moved_total", "Copies given up for one in the object store.", status->maps_moved},
+        {"object_requests_total", "Requests to the object store.", objects->requests},
+        {"object_fetched_bytes_total", "Bytes read from the object store.", objects->fetched_bytes},
+        {"object_sent_bytes_total", "Bytes written to the object store.", objects->sent_bytes},
         {"refused_requests_total", "HTTP requests answered with an error.",
          status->refused_requests},
     };

@@ -6,7 +6,9 @@
 
 struct sfs_node_status {
     uint64_t id, incarnation, cluster;
-    const char *address, *store; /* the first is empty if it does not listen */
+    const char *address; /* empty if it does not listen */
+    struct sfs_store *store;
+    struct sfs_bucket *bucket; /* may be NULL */
     const char *zone;
     Sfs__Duty duty;
     struct sfs_seat_status tracker;
@@ -15,7 +17,7 @@ struct sfs_node_status {
     size_t member_count;
 
     uint64_t memory_budget, memory_used, cache_bytes;
-    uint64_t written_bytes, commits, copies_made, failed_attempts;
+    uint64_t written_bytes, commits, copies_made, maps_moved, failed_attempts;
     uint64_t fetched_bytes, fetch_requests, fetch_retries;
     uint64_t served_bytes, served_requests, served_largest_reply, refused_requests;
 };

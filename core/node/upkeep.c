@@ -5,20 +5,23 @@
 #include "node/reconciler.h"
 #include "node/repair.h"
 #include "node/shuffles.h"
+#include "node/sweeper.h"
 #include "store/merge.h"
 #include "store/merge_queue.h"
 
 #include <sys/stat.h>
 
 enum { TIDY_MS = 1000, LEAST_PAUSE_MS = 50, LEAST_ANSWER_MS = 100, GOODBYE_MS = 500 };
+enum { SWEEP_MS = 3600000 };
 
 struct sfs_upkeep {
     struct sfs_runtime *runtime;
     struct sfs_attempts *attempts;
+    struct sfs_mover *mover;
     struct sfs_seat *seat;
     struct sfs_heart heart;
     atomic_bool stopping;
-    pthread_t threads[4];
+    pthread_t threads[6];
     size_t thread_count;
 };
 
@@ -65,11 +68,13 @@ static void tidy(struct sfs_upkeep *upkeep)
 {
     struct sfs_attempts *attempts = upkeep->attempts;
     struct sfs_error err;
+    if (sfs_store_examine_disks(upkeep->runtime->store))
+        sfs_runtime_request_reconciling(upkeep->runtime);
     sfs_seat_tidy(upkeep->seat);
     if (sfs_link_save_identity(attempts->link, true, &err) < 0)
         sfs_log("%s", err.message);
     if (atomic_exchange(&attempts->has_new_marks, false) &&
-        sfs_draft_marks_sync(upkeep->runtime->store->root_fd, &err) < 0)
+        sfs_draft_marks_sync(&upkeep->runtime->store->disks, &err) < 0)
         sfs_log("%s", err.message);
     sfs_budget_tidy(upkeep->runtime->budget);
 }
@@ -134,9 +139,7 @@ static int64_t repair(struct sfs_upkeep *upkeep, int64_t last_pause_ms)
     struct sfs_error err;
     uint64_t made = 0;
     runtime->is_moving_copies = true;
-    bool failed =
-        sfs_repair(upkeep->attempts->replicator, upkeep->attempts->link, &wait, &made, &err) < 0 &&
-        !upkeep->stopping;
+    bool failed = sfs_repair(upkeep->mover, &wait, &made, &err) < 0 && !upkeep->stopping;
     runtime->is_moving_copies = false;
     sfs_drain_note_obstacle(upkeep->heart.drain, failed ? &err : NULL);
     if (failed && last_pause_ms == 0)
@@ -158,6 +161,47 @@ static void *keep_copies(void *context)
             pause_ms = repair(upkeep, pause_ms);
             earliest_ms = sfs_now_ms() + pause_ms;
         }
+    }
+    return NULL;
+}
+
+static void *move_maps_out(void *context)
+{
+    struct sfs_upkeep *upkeep = context;
+    struct sfs_wait wait = background_wait(upkeep, 0);
+    wait.patient = true;
+    while (!upkeep->stopping)
+        sfs_mover_work(upkeep->mover, &wait);
+    return NULL;
+}
+
+/* A sweep is repeated after a time-out, for what a writer that was given up still sends, and then
+ * now and again. Each lists every object, so a stream of removals shares one. */
+static void *sweep_objects(void *context)
+{
+    struct sfs_upkeep *upkeep = context;
+    struct sfs_runtime *runtime = upkeep->runtime;
+    struct sfs_wait wait = background_wait(upkeep, 0);
+    wait.patient = true;
+    uint64_t swept = 0;
+    struct sfs_error err, last = {0};
+    for (int64_t earliest_ms = 0, latest_ms = 0; !upkeep->stopping;) {
+        (void)sfs_drain_await_news(upkeep->heart.drain, TIDY_MS);
+        uint64_t sweep = upkeep->heart.sweep;
+        int64_t began_ms = sfs_now_ms();
+        if (!sweep || !runtime->tracker_answers ||
+            began_ms < (sweep == swept ? latest_ms : earliest_ms))
+            continue;
+        bool failed = sfs_sweep(runtime, upkeep->attempts->link, &wait, &err) < 0;
+        if (failed && !upkeep->stopping && strcmp(err.message, last.message) != 0)
+            sfs_log("cannot sweep the object store: %s", err.message);
+        last = failed ? err : (struct sfs_error){0};
+        int64_t now = sfs_now_ms();
+        earliest_ms = now + (failed ? runtime->timeout_ms / 6 : 4 * (now - began_ms));
+        latest_ms = failed
+                        ? earliest_ms
+                        : MAX(earliest_ms, now + (sweep == swept ? SWEEP_MS : runtime->timeout_ms));
+        swept = failed ? swept : sweep;
     }
     return NULL;
 }
@@ -189,7 +233,7 @@ static int recover_draft(void *context, struct sfs_draft_mark mark, struct sfs_e
         return -1;
     if (shuffle)
         return sfs_attempt_recover(upkeep->attempts, shuffle, mark, err);
-    sfs_draft_mark_remove(store->root_fd, mark.shuffle, mark.attempt);
+    sfs_draft_mark_remove(&store->disks, mark.shuffle, mark.attempt);
     return 0;
 }
 
@@ -204,10 +248,12 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
 {
     struct sfs_runtime *runtime = upkeep->runtime;
     struct sfs_link *link = upkeep->attempts->link;
-    SFS_TRY(find_home(runtime->store->root_fd, &upkeep->heart.home, err));
+    SFS_TRY(find_home(runtime->store->home->fd, &upkeep->heart.home, err));
     struct sfs_wait wait = sfs_runtime_wait(runtime, NULL);
     SFS_TRY(sfs_heart_beat(&upkeep->heart, &wait, err));
     runtime->tracker_answers = true;
+    if (runtime->bucket)
+        runtime->bucket->cluster = sfs_link_identity(link).cluster;
     /* A store that has joined before must mount on a full disk, or nothing could free it. */
     if (sfs_link_save_identity(link, true, err) < 0 && !runtime->store->identity.cluster)
         return -1;
@@ -217,22 +263,27 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
     SFS_TRY(again);
     if (again)
         sfs_runtime_request_reconciling(runtime);
-    SFS_TRY(sfs_draft_marks_list(runtime->store->root_fd, recover_draft, upkeep, err));
+    SFS_TRY(sfs_draft_marks_list(&runtime->store->disks, recover_draft, upkeep, err));
+    if (runtime->bucket) {
+        SFS_TRY(start_thread(upkeep, move_maps_out, err));
+        sfs_mover_start(upkeep->mover);
+        SFS_TRY(start_thread(upkeep, sweep_objects, err));
+    }
     SFS_TRY(start_thread(upkeep, do_chores, err));
     SFS_TRY(start_thread(upkeep, keep_copies, err));
     return start_thread(upkeep, merge_small_maps, err);
 }
 
 struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
-                                    struct sfs_seat *seat, const char *address,
-                                    struct sfs_error *err)
+                                    struct sfs_mover *mover, struct sfs_seat *seat,
+                                    const char *address, struct sfs_error *err)
 {
     struct sfs_upkeep *upkeep = sfs_calloc(1, sizeof *upkeep, err);
     if (!upkeep)
         return NULL;
     struct sfs_attempts *attempts = drain->attempts;
     *upkeep = (struct sfs_upkeep){
-        attempts->runtime, attempts, seat, {catalog, attempts, address, .drain = drain}};
+        attempts->runtime, attempts, mover, seat, {catalog, attempts, address, .drain = drain}};
     if (start(upkeep, err) == 0)
         return upkeep;
     sfs_upkeep_stop(upkeep);
@@ -246,6 +297,7 @@ void sfs_upkeep_stop(struct sfs_upkeep *upkeep)
     upkeep->stopping = true;
     sfs_runtime_wake(upkeep->runtime);
     sfs_drain_wake(upkeep->heart.drain);
+    sfs_mover_stop(upkeep->mover);
     sfs_merge_queue_wake(upkeep->runtime->store);
     sfs_seat_stop_holding(upkeep->seat);
     for (size_t i = 0; i < upkeep->thread_count; i++)

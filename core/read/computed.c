@@ -1,11 +1,11 @@
 #include "read/computed.h"
 
 #include "base/latch.h"
-#include "base/scratch.h"
 #include "codec/encoder.h"
 #include "record/lots.h"
 #include "record/parser.h"
 #include "sort/sorter.h"
+#include "volume/scratch.h"
 
 #define INPUT_STEP (512 * SFS_KIB)
 #define MEMORY_PER_COMPUTATION (8 * SFS_MIB)
@@ -146,14 +146,14 @@ static int deliver_frames(void *context, const struct sfs_frame *frames, size_t 
 static int start_work(struct work *work, struct sfs_error *err)
 {
     const struct sfs_recipe *recipe = work->computation->recipe;
-    int scratch_fd = work->computation->locator->context->scratch_fd;
+    struct sfs_scratch_space *scratch = work->computation->locator->context->scratch;
     bool combined = recipe->aggregate_count > 0 && recipe->settings.map_side_combine;
     struct sfs_sorter_options sorting = {.recipe = recipe,
                                          .mode = combined                     ? SFS_SORT_RECOMBINING
                                                  : recipe->combiner_count > 0 ? SFS_SORT_COMBINING
                                                                               : SFS_SORT_BY_KEY,
                                          .claim = &work->claim,
-                                         .scratch_fd = scratch_fd,
+                                         .scratch = scratch,
                                          .partitions = SFS_PARTITIONS_NONE,
                                          .finishes = true};
     struct sfs_encoder_options encoding = {.codec = &sfs_codec_none,
@@ -166,7 +166,7 @@ static int start_work(struct work *work, struct sfs_error *err)
                                          .sink = sort_batch,
                                          .context = work,
                                          .claim = &work->claim,
-                                         .scratch_fd = scratch_fd};
+                                         .scratch = scratch};
     SFS_LOCKED(&work->lock);
     if (!(work->sorter = sfs_sorter_new(&sorting, err)) ||
         !(work->encoder = sfs_encoder_new(&encoding, err)) ||
@@ -279,7 +279,7 @@ static struct sfs_computed *find_or_compute(const struct sfs_computation *comput
         return NULL;
     computed->cached = (struct sfs_cached){.key = key, .destroy = destroy};
     computed->budget = context->budget;
-    computed->file = SFS_SCRATCH(context->scratch_fd);
+    computed->file = SFS_SCRATCH(context->scratch);
     sfs_latch_init(&computed->made);
     cached = sfs_cache_insert(context->disk, &computed->cached);
     if (cached != &computed->cached)
@@ -332,14 +332,11 @@ uint64_t sfs_computed_size(const struct sfs_computed *computed)
 static int read_verified(const struct sfs_computed *computed, char *out, size_t length,
                          uint64_t offset, struct sfs_error *err)
 {
-    const char *name = computed->file.name;
-    SFS_AUTO_FD int fd = sfs_open(computed->file.dir_fd, name, O_RDONLY, err);
-    SFS_TRY(fd);
+    SFS_TRY(sfs_scratch_read_shared(&computed->file, out, length, offset, err));
     for (size_t at = 0; at < length; at += SFS_FRAME_SIZE) {
         size_t frame = MIN(SFS_FRAME_SIZE, length - at);
-        SFS_TRY(sfs_read_at(fd, out + at, frame, offset + at, name, err));
         if (sfs_hash(out + at, frame) != computed->hashes[(offset + at) / SFS_FRAME_SIZE])
-            return SFS_FAIL(err, EIO, "the cached partition %s does not match its checksum", name);
+            return SFS_FAIL(err, EIO, "the cached partition does not match its checksum");
     }
     return 0;
 }

@@ -82,7 +82,7 @@ static struct sfs_wait wait_for_peer(const struct sfs_read_context *context,
     struct sfs_wait wait = *request->wait;
     if (!all_have_other_copies(request->pieces, request->count))
         return wait;
-    int64_t allowed_ms = context->timeout_ms / SFS_MOST_COPIES;
+    int64_t allowed_ms = context->timeout_ms / SFS_MOST_REPLICAS;
     if (!sfs_suspects_have(context->suspects, request->node)) {
         allowed_ms = MIN(allowed_ms, SLOW_MS + (int64_t)(bytes / SLOW_BYTES_PER_MS));
         wait.patient = false;
@@ -109,11 +109,13 @@ static void perform(struct round *round, struct sfs_block_request *request)
 {
     const struct sfs_read_context *context = round->fetcher->locator->context;
     bool is_local = request->node == context->self;
-    struct sfs_block_source *source = is_local ? context->local : context->remote;
+    struct sfs_block_source *source = is_local                             ? context->local
+                                      : sfs_is_object_store(request->node) ? context->objects
+                                                                           : context->remote;
     struct sfs_error err;
     if (request->sizes)
         request->sizes->count = 0;
-    if (source->run[round->operation](source, request, &err) == 0) {
+    if (source->run(source, round->operation, request, &err) == 0) {
         for (size_t i = 0; i < request->count; i++)
             request->pieces[i].done = true;
         return;
@@ -269,6 +271,7 @@ void sfs_piece_pass_on(struct sfs_piece *piece, const struct sfs_copy *copies, s
         piece->needs_other_copy ? sfs_copy_after(copies, count, piece->node) : NULL;
     piece->needs_other_copy = false;
     if (next) {
+        piece->is_damaged = false;
         piece->node = next->node;
         piece->attempt = next->attempt;
     }

@@ -15,10 +15,10 @@ enum { SFS_STUCK_MS = 500 };
 /* What all readers of a node share. */
 struct sfs_read_context {
     uint64_t self;
-    struct sfs_block_source *local, *remote;
+    struct sfs_block_source *local, *remote, *objects;
     struct sfs_budget *budget;
     struct sfs_cache *memory, *disk;
-    int scratch_fd;
+    struct sfs_scratch_space *scratch;
     struct sfs_pool *workers; /* for decoding */
     struct sfs_pool *waiters; /* for tasks that mostly wait */
     size_t max_in_flight, max_peers;

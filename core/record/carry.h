@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/budget.h"
-#include "base/scratch.h"
+#include "volume/scratch.h"
 
 /* Returns how many bytes from the start it is done with. `ended` says that no more will come. */
 typedef ssize_t sfs_consume_fn(void *context, struct sfs_slice data, bool ended,

@@ -169,7 +169,7 @@ struct sfs_parser *sfs_parser_new(const struct sfs_parser_options *options, stru
         return NULL;
     *parser = (struct sfs_parser){
         .options = *options,
-        .carry = {consume, parser, options->claim, SFS_SCRATCH(options->scratch_fd), UINT32_MAX},
+        .carry = {consume, parser, options->claim, SFS_SCRATCH(options->scratch), UINT32_MAX},
         .reads_text_map = options->stream == SFS_STREAM_MAP && recipe->format->text,
         .awaits_stored_header = options->stream == SFS_STREAM_STORED && recipe->settings.header,
         .scanner = sfs_scanner_new(recipe, recipe->column_count, SFS_BATCH_SIZE, err)};

@@ -21,7 +21,7 @@ struct sfs_parser_options {
     /* A record that spans pieces is charged to the claim, or waits in the scratch directory.
      * With a NULL claim, memory has no limit. */
     struct sfs_claim *claim;
-    int scratch_fd;
+    struct sfs_scratch_space *scratch;
 };
 
 struct sfs_parser;

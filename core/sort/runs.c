@@ -52,7 +52,7 @@ static uint64_t block_hash(struct block_header header, const char *stored)
 
 void sfs_runs_init(struct sfs_runs *runs, const struct sfs_runs_options *options)
 {
-    *runs = (struct sfs_runs){.options = *options, .file = SFS_SCRATCH(options->scratch_fd)};
+    *runs = (struct sfs_runs){.options = *options, .file = SFS_SCRATCH(options->scratch)};
 }
 
 void sfs_runs_clear(struct sfs_runs *runs)
@@ -169,7 +169,7 @@ static int read_block(struct merge *merge, struct run_reader *reader, struct sfs
                                       (int)header.raw_length) == (int)header.raw_length);
     }
     if (!intact)
-        return SFS_FAIL(err, EIO, "the spill file %s is damaged", file->name);
+        return SFS_FAIL(err, EIO, "a spill file is damaged");
     reader->offset += sizeof header + header.stored_length;
     reader->rest = (struct sfs_slice){reader->block.bytes, header.raw_length};
     return 0;

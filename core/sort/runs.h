@@ -1,12 +1,12 @@
 /* Sorted runs on disk, all in one scratch file, and their merge. Not thread-safe. */
 #pragma once
 
-#include "base/scratch.h"
 #include "sort/entry.h"
+#include "volume/scratch.h"
 
 struct sfs_runs_options {
     struct sfs_claim *claim;
-    int scratch_fd; /* a directory */
+    struct sfs_scratch_space *scratch;
     bool compress;
     size_t fan_in;
 };

@@ -58,7 +58,7 @@ struct sfs_sorter *sfs_sorter_new(const struct sfs_sorter_options *options, stru
     sorter->entries.partitions =
         options->partitions == SFS_PARTITIONS_NONE ? 1 : (uint32_t)settings->partitions;
     sfs_runs_init(&sorter->runs,
-                  &(struct sfs_runs_options){options->claim, options->scratch_fd,
+                  &(struct sfs_runs_options){options->claim, options->scratch,
                                              settings->spill_compress, settings->merge_fan_in});
     if (options->mode >= SFS_SORT_COMBINING && start_combining(sorter, err) < 0) {
         sfs_sorter_free(sorter);

@@ -23,7 +23,7 @@ struct sfs_sorter_options {
     const struct sfs_recipe *recipe;
     enum sfs_sort_mode mode;
     struct sfs_claim *claim;
-    int scratch_fd;
+    struct sfs_scratch_space *scratch;
     enum sfs_sort_partitions partitions;
     bool finishes; /* combined records come out with results, and cannot be combined again */
 };

@@ -1,5 +1,6 @@
 #include "spark/block.h"
 
+#include "base/io.h"
 #include "codec/lz4_block.h"
 
 #include <inttypes.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/budget.h"
-#include "base/scratch.h"
 #include "base/wait.h"
 #include "spark/checksum.h"
+#include "volume/scratch.h"
 
 enum sfs_spark_encoding { SFS_SPARK_OTHER, SFS_SPARK_LZ4, SFS_SPARK_ZSTD };
 

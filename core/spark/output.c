@@ -1,5 +1,6 @@
 #include "spark/output.h"
 
+#include "base/io.h"
 #include "base/pool.h"
 #include "model/settings.h"
 

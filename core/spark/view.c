@@ -14,7 +14,7 @@ struct sfs_spark_view {
     struct sfs_spark_catalog *catalog;
     struct sfs_cache *layouts;
     struct sfs_claim reads;
-    int scratch_fd;
+    struct sfs_scratch_space *scratch;
 };
 
 struct sfs_spark_file {
@@ -23,17 +23,19 @@ struct sfs_spark_file {
     struct sfs_scratch decoded;
 };
 
-struct sfs_spark_view *sfs_spark_view_new(int store_fd, struct sfs_budget *budget,
-                                          const char *directory, struct sfs_error *err)
+struct sfs_spark_view *sfs_spark_view_new(struct sfs_scratch_space *scratch,
+                                          struct sfs_budget *budget, const char *directory,
+                                          struct sfs_error *err)
 {
     struct sfs_spark_view *view = sfs_calloc(1, sizeof *view, err);
     if (!view)
         return NULL;
     view->budget = budget;
+    view->scratch = scratch;
     sfs_claim_open(&view->reads, budget);
-    if ((view->scratch_fd = sfs_open(store_fd, "scratch", O_RDONLY | O_DIRECTORY, err)) >= 0 &&
-        (view->layouts = sfs_cache_new(sfs_budget_limit(budget) / CACHE_SHARE, budget, err)) &&
-        (view->catalog = sfs_spark_catalog_new(directory, store_fd, budget, err)) &&
+    if ((view->layouts = sfs_cache_new(sfs_budget_limit(budget) / CACHE_SHARE, budget, err)) &&
+        (view->catalog =
+             sfs_spark_catalog_new(directory, scratch->disks->each[0]->fd, budget, err)) &&
         sfs_spark_catalog_scan(view->catalog, err) == 0)
         return view;
     sfs_spark_view_free(view);
@@ -47,7 +49,6 @@ void sfs_spark_view_free(struct sfs_spark_view *view)
     sfs_spark_catalog_free(view->catalog);
     sfs_cache_free(view->layouts);
     sfs_claim_close(&view->reads);
-    sfs_scope_close(&view->scratch_fd);
     free(view);
 }
 
@@ -161,10 +162,11 @@ struct sfs_spark_file *sfs_spark_file_open(struct sfs_spark_view *view,
     struct sfs_spark_file *file = sfs_calloc(1, sizeof *file, err);
     if (!file)
         return NULL;
-    *file = (struct sfs_spark_file){.view = view, .decoded = SFS_SCRATCH(view->scratch_fd)};
+    *file = (struct sfs_spark_file){.view = view, .decoded = SFS_SCRATCH(view->scratch)};
     SFS_AUTO_SPARK_OUTPUT struct sfs_spark_output output = SFS_SPARK_NO_OUTPUT;
     if (open_version(view, id, &output, err) < 0 ||
-        sfs_spark_output_decode(&output, id.partition, &file->decoded, wait, err) < 0) {
+        sfs_spark_output_decode(&output, id.partition, &file->decoded, wait, err) < 0 ||
+        sfs_scratch_close(&file->decoded, err) < 0) {
         (void)log_damage(err);
         sfs_spark_file_close(file);
         return NULL;
@@ -183,9 +185,8 @@ int sfs_spark_file_read(struct sfs_spark_file *file, struct sfs_read read, struc
         return read.deliver(read.context, &part, 0, err);
     if (!(part.iov_base = sfs_claim_alloc(reads, read.length, err)))
         return -1;
-    int result =
-        sfs_read_at(decoded->fd, part.iov_base, part.iov_len, read.offset, decoded->name, err)
-            ?: read.deliver(read.context, &part, 1, err);
+    int result = sfs_scratch_read_shared(decoded, part.iov_base, part.iov_len, read.offset, err)
+                     ?: read.deliver(read.context, &part, 1, err);
     sfs_claim_free(reads, part.iov_base, read.length);
     return result;
 }

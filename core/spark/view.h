@@ -8,9 +8,10 @@
 
 struct sfs_spark_view;
 
-/* Borrows the store, for its scratch space, the budget and the absolute path. */
-struct sfs_spark_view *sfs_spark_view_new(int store_fd, struct sfs_budget *budget,
-                                          const char *directory, struct sfs_error *err);
+/* Borrows the scratch space, the budget and the absolute path. */
+struct sfs_spark_view *sfs_spark_view_new(struct sfs_scratch_space *scratch,
+                                          struct sfs_budget *budget, const char *directory,
+                                          struct sfs_error *err);
 /* Every file must have been closed. Accepts NULL. */
 void sfs_spark_view_free(struct sfs_spark_view *view);
 

@@ -8,15 +8,17 @@
 #include <inttypes.h>
 
 /* Stored bytes read at once: several frames, yet few enough to stay in the processor's cache. */
-#define READ_SIZE (192 * SFS_KIB)
-_Static_assert(READ_SIZE >= SFS_MAX_STORED_FRAME, "any frame fits");
+#define DISK_READ_SIZE (192 * SFS_KIB)
+/* From a bucket, where each read is a request, as many as are wanted, up to this. */
+#define LARGEST_BUCKET_READ (8 * SFS_MIB)
+_Static_assert(DISK_READ_SIZE >= SFS_MAX_STORED_FRAME, "any frame fits");
 
 /* Frames that are read together, and then checked and decoded one by one. */
 struct batch {
-    size_t count;
+    size_t count, capacity;
     struct sfs_frame frames[SFS_MOST_SPANS];
     struct sfs_span spans[SFS_MOST_SPANS], reordered[SFS_MOST_SPANS];
-    char stored[READ_SIZE], spare[SFS_FRAME_SIZE];
+    char spare[SFS_FRAME_SIZE], stored[];
 };
 
 char *sfs_piece_place(const struct sfs_piece *piece, const struct shufflefs_codec *codec,
@@ -57,7 +59,7 @@ static int gather(struct sfs_finder *finder, struct sfs_block_request *request,
         struct sfs_frame *frame = &batch->frames[batch->count];
         struct sfs_span *span = &batch->spans[batch->count];
         SFS_TRY(sfs_finder_frame(finder, request, *at, frame, span, err));
-        if (length + span->length > READ_SIZE)
+        if (length + span->length > batch->capacity)
             break;
         span->out = sfs_piece_place(piece, request->codec, frame) ?: batch->stored + length;
         length += span->length;
@@ -90,21 +92,33 @@ static int read_batch(struct sfs_finder *finder, struct sfs_block_request *reque
     return result;
 }
 
-static int read_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
+static size_t read_size(const struct sfs_finder *finder, const struct sfs_block_request *request)
+{
+    /* The frames at both ends may reach beyond what is asked for. */
+    uint64_t size = DISK_READ_SIZE;
+    for (size_t i = 0; finder->bucket && i < request->count && size < LARGEST_BUCKET_READ; i++)
+        size += MIN(request->pieces[i].length, LARGEST_BUCKET_READ);
+    return MIN(size, LARGEST_BUCKET_READ);
+}
+
+static int read_pieces(struct sfs_finder *finder, struct sfs_block_request *request,
                        struct sfs_error *err)
 {
-    struct sfs_store *store = SFS_CONTAINER(source, struct sfs_store, source);
-    SFS_AUTO_FINDER struct sfs_finder finder = {store, request->shuffle};
-    struct batch *batch = sfs_pages_alloc(store->options.budget, sizeof *batch, err);
-    int result = batch ? 0 : -1;
+    struct sfs_budget *budget = finder->store->options.budget;
+    size_t capacity = read_size(finder, request), size = sizeof(struct batch) + capacity;
+    struct batch *batch = sfs_pages_alloc(budget, size, err);
+    if (!batch)
+        return -1;
+    batch->capacity = capacity;
+    int result = 0;
     for (struct sfs_progress at = {0}; result >= 0 && at.piece < request->count;) {
         struct sfs_progress next = at;
         result =
-            gather(&finder, request, &next, batch, err) ?: read_batch(&finder, request, batch, err);
+            gather(finder, request, &next, batch, err) ?: read_batch(finder, request, batch, err);
         if (result == 0)
             at = next;
     }
-    sfs_pages_free(store->options.budget, batch, sizeof *batch);
+    sfs_pages_free(budget, batch, size);
     return result;
 }
 
@@ -113,19 +127,18 @@ int sfs_store_check_pieces(struct sfs_store *store, struct sfs_block_request *re
 {
     struct sfs_block_request checking = *request;
     checking.codec = NULL;
-    int result = read_pieces(&store->source, &checking, err);
+    SFS_AUTO_FINDER struct sfs_finder finder = {store, request->shuffle};
+    int result = read_pieces(&finder, &checking, err);
     request->culprit = checking.culprit;
     return result;
 }
 
-static int measure_pieces(struct sfs_block_source *source, struct sfs_block_request *request,
+static int measure_pieces(struct sfs_finder *finder, struct sfs_block_request *request,
                           struct sfs_error *err)
 {
-    SFS_AUTO_FINDER struct sfs_finder finder = {SFS_CONTAINER(source, struct sfs_store, source),
-                                                request->shuffle};
     for (size_t i = 0; i < request->count; i++) {
         struct sfs_piece *piece = &request->pieces[request->culprit = i];
-        SFS_TRY(sfs_finder_measure(&finder, piece->attempt, piece->partition, &piece->length, err));
+        SFS_TRY(sfs_finder_measure(finder, piece->attempt, piece->partition, &piece->length, err));
     }
     return 0;
 }
@@ -136,21 +149,34 @@ static int add_size(void *sizes, const struct sfs_frame *frame, struct sfs_error
         sizes, (struct sfs_block_size){frame->partition, frame->raw_length, frame->records}, err);
 }
 
-static int list_blocks(struct sfs_block_source *source, struct sfs_block_request *request,
+static int list_blocks(struct sfs_finder *finder, struct sfs_block_request *request,
                        struct sfs_error *err)
 {
-    struct sfs_store *store = SFS_CONTAINER(source, struct sfs_store, source);
-    uint64_t attempt = request->pieces->attempt;
-    for (;;) {
-        SFS_AUTO_FINDER struct sfs_finder finder = {store, request->shuffle};
-        SFS_TRY(sfs_finder_open(&finder, attempt, err));
+    for (uint64_t attempt = request->pieces->attempt;; sfs_finder_clear(finder)) {
+        SFS_TRY(sfs_finder_open(finder, attempt, err));
         request->sizes->count = 0;
-        if (sfs_table_visit(finder.table, finder.member, add_size, request->sizes, err) == 0)
+        if (sfs_table_visit(finder->table, finder->member, add_size, request->sizes, finder->wait,
+                            err) == 0)
             return 0;
-        SFS_TRY(sfs_blame(store, finder.table->id, attempt, SFS_FAULT_IN_TABLE, err));
+        SFS_TRY(sfs_blame(finder->store, finder->table->id, attempt, SFS_FAULT_IN_TABLE, err));
     }
 }
 
-const struct sfs_block_source sfs_local_blocks = {{[SFS_BLOCKS_READ] = read_pieces,
-                                                   [SFS_BLOCKS_MEASURE] = measure_pieces,
-                                                   [SFS_BLOCKS_LIST] = list_blocks}};
+int sfs_blocks_run(struct sfs_store *store, struct sfs_volume *bucket,
+                   enum sfs_block_operation operation, struct sfs_block_request *request,
+                   struct sfs_error *err)
+{
+    SFS_AUTO_FINDER struct sfs_finder finder = {store, request->shuffle, bucket, request->wait};
+    return (operation == SFS_BLOCKS_READ      ? read_pieces
+            : operation == SFS_BLOCKS_MEASURE ? measure_pieces
+                                              : list_blocks)(&finder, request, err);
+}
+
+static int run_locally(struct sfs_block_source *source, enum sfs_block_operation operation,
+                       struct sfs_block_request *request, struct sfs_error *err)
+{
+    return sfs_blocks_run(SFS_CONTAINER(source, struct sfs_store, source), NULL, operation, request,
+                          err);
+}
+
+const struct sfs_block_source sfs_local_blocks = {run_locally};

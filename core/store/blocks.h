@@ -6,6 +6,11 @@
 
 extern const struct sfs_block_source sfs_local_blocks;
 
+/* As a block source does: on the store's own outputs, or with a bucket on the objects there. */
+int sfs_blocks_run(struct sfs_store *store, struct sfs_volume *bucket,
+                   enum sfs_block_operation operation, struct sfs_block_request *request,
+                   struct sfs_error *err);
+
 /* Checks the frames that the pieces touch against their checksums, and fills nothing. */
 int sfs_store_check_pieces(struct sfs_store *store, struct sfs_block_request *request,
                            struct sfs_error *err);

@@ -113,7 +113,7 @@ static int ask(struct copying *copying, enum sfs_block_operation operation, stru
         } else if (!(request.count = cut_pieces(copying))) {
             return 0;
         }
-        if (source->blocks->run[operation](source->blocks, &request, err) == 0)
+        if (source->blocks->run(source->blocks, operation, &request, err) == 0)
             return 0;
         if (tries == MOST_TRIES || copying->disk_has_failed || sfs_now_ms() >= wait.deadline_ms ||
             err->code == EINTR)

@@ -9,7 +9,8 @@
 int sfs_blame(struct sfs_store *store, struct sfs_table_id tried, uint64_t attempt,
               enum sfs_fault fault, struct sfs_error *err)
 {
-    if (!sfs_is_damage(err))
+    /* An object is not among the holdings: whoever reads it tells the tracker. */
+    if (!sfs_is_damage(err) || tried.volume->kind->is_remote)
         return -1;
     /* Files are deleted only after their maps have moved or gone. */
     struct sfs_table_id now;

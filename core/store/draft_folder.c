@@ -1,7 +1,5 @@
 #include "store/draft_folder.h"
 
-#include "base/io.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -10,20 +8,21 @@ enum { FILE_MEMORY = 640, FOLDER_MEMORY = 1536 };
 
 struct sfs_draft_folder {
     struct sfs_store *store;
+    struct sfs_scratch_space *space;
     uint64_t attempt, last_id;
     struct sfs_draft_item *items;
 };
 
 struct scratch_name {
-    char text[64];
+    char text[SFS_VOLUME_NAME_SIZE];
 };
 
 static struct scratch_name scratch_name_of(const struct sfs_draft_folder *folder,
                                            const struct sfs_draft_item *file)
 {
     struct scratch_name name;
-    (void)snprintf(name.text, sizeof name.text, "draft-%" PRIu64 "-%" PRIu64, folder->attempt,
-                   file->id);
+    (void)snprintf(name.text, sizeof name.text, SFS_SCRATCH_DIRECTORY "/draft-%" PRIu64 "-%" PRIu64,
+                   folder->attempt, file->id);
     return name;
 }
 
@@ -32,13 +31,20 @@ static size_t memory_of(bool is_folder)
     return is_folder ? FOLDER_MEMORY : FILE_MEMORY;
 }
 
+static void refund(struct sfs_draft_folder *folder, uint64_t bytes)
+{
+    struct sfs_error never;
+    (void)folder->space->charge(folder->space, -(int64_t)bytes, &never);
+}
+
 static void destroy(struct sfs_draft_folder *folder, struct sfs_draft_item *item)
 {
     if (item->hh.tbl)
         // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the item is in the table
         HASH_DELETE(hh, folder->items, item);
-    if (item->is_stored)
-        sfs_discard(folder->store->scratch_fd, scratch_name_of(folder, item).text);
+    if (item->disk)
+        sfs_volume_discard(&item->disk->volume, scratch_name_of(folder, item).text);
+    refund(folder, item->size);
     sfs_budget_unpin(folder->store->options.budget, memory_of(item->is_folder));
     free(item->name);
     free(item);
@@ -68,12 +74,13 @@ static struct sfs_draft_item *new_item(struct sfs_draft_folder *folder, bool is_
 }
 
 struct sfs_draft_folder *sfs_draft_folder_new(struct sfs_store *store, uint64_t attempt,
+                                              struct sfs_scratch_space *space,
                                               struct sfs_error *err)
 {
     SFS_AUTO_FREE struct sfs_draft_folder *folder = sfs_calloc(1, sizeof *folder, err);
     if (!folder)
         return NULL;
-    *folder = (struct sfs_draft_folder){store, attempt, SFS_TOP_ITEM - 1};
+    *folder = (struct sfs_draft_folder){store, space, attempt, SFS_TOP_ITEM - 1};
     return new_item(folder, true, err) ? SFS_TAKE(folder) : NULL;
 }
 
@@ -224,18 +231,22 @@ int sfs_draft_file_read(const struct sfs_draft_folder *folder, const struct sfs_
 {
     if (length == 0)
         return 0;
-    struct scratch_name name = scratch_name_of(folder, file);
-    SFS_AUTO_FD int fd = sfs_open(folder->store->scratch_fd, name.text, O_RDONLY, err);
-    return fd < 0 ? -1 : sfs_read_at(fd, out, length, offset, name.text, err);
+    SFS_AUTO_VOLUME_FILE struct sfs_volume_file *open = sfs_volume_open(
+        &file->disk->volume, scratch_name_of(folder, file).text, SFS_OPEN_READ, err);
+    return open ? sfs_volume_read(open, out, length, offset, err) : -1;
 }
 
-static int open_to_write(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
-                         const char *name, struct sfs_error *err)
+/* A file stays on the disk where it was made. */
+static struct sfs_volume_file *open_to_write(struct sfs_draft_folder *folder,
+                                             struct sfs_draft_item *file, struct sfs_disk *disk,
+                                             struct sfs_error *err)
 {
-    int flags = file->is_stored ? O_WRONLY : O_WRONLY | O_CREAT | O_TRUNC;
-    int fd = sfs_open(folder->store->scratch_fd, name, flags, err);
-    file->is_stored |= fd >= 0;
-    return fd;
+    struct sfs_volume_file *open =
+        sfs_volume_open(&disk->volume, scratch_name_of(folder, file).text,
+                        file->disk ? SFS_OPEN_CHANGE : SFS_OPEN_REPLACE, err);
+    if (open)
+        file->disk = disk;
+    return open;
 }
 
 void sfs_draft_file_spoil(struct sfs_draft_item *file, const struct sfs_error *why)
@@ -243,31 +254,63 @@ void sfs_draft_file_spoil(struct sfs_draft_item *file, const struct sfs_error *w
     file->write_error = why->code;
 }
 
+static int try_writing(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
+                       struct sfs_disk *disk, uint64_t offset, struct sfs_slice bytes,
+                       struct sfs_error *err)
+{
+    SFS_AUTO_VOLUME_FILE struct sfs_volume_file *open = open_to_write(folder, file, disk, err);
+    if (!open || sfs_volume_write(open, bytes, offset, err) < 0)
+        return -1;
+    return sfs_volume_finish(&open, err);
+}
+
+static int write_charged(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
+                         uint64_t offset, struct sfs_slice bytes, struct sfs_error *err)
+{
+    uint64_t growth = MAX(file->size, offset + bytes.length) - file->size;
+    SFS_TRY(folder->space->charge(folder->space, (int64_t)growth, err));
+    struct sfs_disks *disks = folder->space->disks;
+    struct sfs_placing placing = {disks, file->disk ?: sfs_disks_choose(disks, bytes.length)};
+    while (try_writing(folder, file, placing.disk, offset, bytes, err) < 0) {
+        placing.may_move = !file->disk;
+        if (!sfs_placing_retry(&placing, bytes.length, err)) {
+            refund(folder, growth);
+            return -1;
+        }
+    }
+    file->size += growth;
+    return 0;
+}
+
 int sfs_draft_file_write(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
                          uint64_t offset, struct sfs_slice bytes, struct sfs_error *err)
 {
-    struct scratch_name name = scratch_name_of(folder, file);
-    SFS_AUTO_FD int fd = open_to_write(folder, file, name.text, err);
-    if (fd < 0 || sfs_write_at(fd, bytes.bytes, bytes.length, offset, name.text, err) < 0 ||
-        sfs_close_written(&fd, name.text, err) < 0) {
+    if (write_charged(folder, file, offset, bytes, err) < 0) {
         sfs_draft_file_spoil(file, err);
         return -1;
     }
-    file->size = MAX(file->size, offset + bytes.length);
     file->modified_ns = sfs_wall_ns();
     return 0;
+}
+
+static int resize_stored(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
+                         uint64_t size, struct sfs_error *err)
+{
+    SFS_AUTO_VOLUME_FILE struct sfs_volume_file *open = open_to_write(
+        folder, file, file->disk ?: sfs_disks_choose(folder->space->disks, size), err);
+    return open ? sfs_disk_resize(open, size, err) : -1;
 }
 
 int sfs_draft_file_resize(struct sfs_draft_folder *folder, struct sfs_draft_item *file,
                           uint64_t size, struct sfs_error *err)
 {
-    if (size > 0 || file->is_stored) {
-        struct scratch_name name = scratch_name_of(folder, file);
-        SFS_AUTO_FD int fd = open_to_write(folder, file, name.text, err);
-        SFS_TRY(fd);
-        if (ftruncate(fd, (off_t)size) < 0)
-            return SFS_FAIL_ERRNO(err, "cannot resize %s", name.text);
+    uint64_t growth = MAX(size, file->size) - file->size;
+    SFS_TRY(folder->space->charge(folder->space, (int64_t)growth, err));
+    if ((size > 0 || file->disk) && resize_stored(folder, file, size, err) < 0) {
+        refund(folder, growth);
+        return -1;
     }
+    refund(folder, file->size + growth - size);
     file->size = size;
     file->modified_ns = sfs_wall_ns();
     if (size == 0)

@@ -14,8 +14,8 @@ struct sfs_draft_item {
     uint64_t id; /* from SFS_TOP_ITEM on, and never used twice */
     uint64_t size, modified_ns;
     bool is_folder;
-    bool is_stored;  /* its scratch file exists */
-    int write_error; /* an errno, from a failed write until the file is emptied */
+    struct sfs_disk *disk; /* of its scratch file, once that exists */
+    int write_error;       /* an errno, from a failed write until the file is emptied */
     unsigned opens, mappable_opens;
     char *name;
     struct sfs_draft_item *parent;   /* NULL for the top, and for a file that is open but removed */
@@ -25,7 +25,9 @@ struct sfs_draft_item {
 
 struct sfs_draft_folder;
 
+/* Borrows the space, to which its files are charged. */
 struct sfs_draft_folder *sfs_draft_folder_new(struct sfs_store *store, uint64_t attempt,
+                                              struct sfs_scratch_space *space,
                                               struct sfs_error *err);
 /* Removes every item, the top and open files included. */
 void sfs_draft_folder_clear(struct sfs_draft_folder *folder);

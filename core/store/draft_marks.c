@@ -23,30 +23,44 @@ static struct path path_of(uint64_t shuffle, uint64_t attempt, const char *suffi
     return path;
 }
 
-int sfs_draft_mark_set(int store_fd, struct sfs_draft_mark mark, struct sfs_error *err)
+static int set_on(void *context, struct sfs_disk *disk, struct sfs_error *err)
 {
-    struct path path = path_of(mark.shuffle, mark.attempt, "");
+    const struct sfs_draft_mark *mark = context;
+    struct path path = path_of(mark->shuffle, mark->attempt, "");
     char target[SFS_NAME_SIZE + 1];
-    (void)snprintf(target, sizeof target, "%s%s", mark.name, mark.is_folder ? "/" : "");
-    if (symlinkat(target, store_fd, path.text) == 0)
+    (void)snprintf(target, sizeof target, "%s%s", mark->name, mark->is_folder ? "/" : "");
+    if (symlinkat(target, disk->fd, path.text) == 0)
         return 0;
     if (errno == ENOENT)
-        SFS_TRY(sfs_make_directory(store_fd, DIRECTORY, err));
-    struct path fresh = path_of(mark.shuffle, mark.attempt, ".new");
-    if (symlinkat(target, store_fd, fresh.text) < 0 ||
-        renameat(store_fd, fresh.text, store_fd, path.text) < 0)
+        SFS_TRY(sfs_make_directory(disk->fd, DIRECTORY, err));
+    struct path fresh = path_of(mark->shuffle, mark->attempt, ".new");
+    if (symlinkat(target, disk->fd, fresh.text) < 0 ||
+        renameat(disk->fd, fresh.text, disk->fd, path.text) < 0)
         return SFS_FAIL_ERRNO(err, "cannot write %s", path.text);
     return 0;
 }
 
-void sfs_draft_mark_remove(int store_fd, uint64_t shuffle, uint64_t attempt)
+int sfs_draft_mark_set(struct sfs_disks *disks, struct sfs_draft_mark mark, struct sfs_error *err)
 {
-    sfs_discard(store_fd, path_of(shuffle, attempt, "").text);
+    return sfs_disks_write_any(disks, set_on, &mark, err);
 }
 
-int sfs_draft_marks_sync(int store_fd, struct sfs_error *err)
+void sfs_draft_mark_remove(struct sfs_disks *disks, uint64_t shuffle, uint64_t attempt)
 {
-    return sfs_sync_path(store_fd, DIRECTORY, err);
+    struct sfs_error ignored; /* a mark that stays only brings back a hidden, failed draft */
+    for (size_t i = 0; i < disks->count; i++)
+        (void)sfs_remove(disks->each[i]->fd, path_of(shuffle, attempt, "").text, &ignored);
+}
+
+static int sync_on(void *context, struct sfs_disk *disk, struct sfs_error *err)
+{
+    (void)context;
+    return sfs_disk_has(disk, DIRECTORY) ? sfs_sync_path(disk->fd, DIRECTORY, err) : 0;
+}
+
+int sfs_draft_marks_sync(struct sfs_disks *disks, struct sfs_error *err)
+{
+    return sfs_disks_write_all(disks, sync_on, NULL, err);
 }
 
 struct listing {
@@ -65,16 +79,18 @@ static int read_mark(void *context, int dir_fd, const char *file, struct sfs_err
     mark.is_folder = length > 0 && name[length - 1] == '/';
     if (mark.is_folder)
         name[length - 1] = '\0';
-    if (length < 0 || !sfs_is_draft_name(name))
-        return sfs_remove(dir_fd, file, err);
-    return listing->visit(listing->context, mark, err);
+    if (length >= 0 && sfs_is_draft_name(name))
+        return listing->visit(listing->context, mark, err);
+    sfs_discard(dir_fd, file);
+    return 0;
 }
 
-int sfs_draft_marks_list(int store_fd, sfs_draft_mark_fn *visit, void *context,
+int sfs_draft_marks_list(const struct sfs_disks *disks, sfs_draft_mark_fn *visit, void *context,
                          struct sfs_error *err)
 {
-    if (faccessat(store_fd, DIRECTORY, F_OK, 0) < 0 && errno == ENOENT)
-        return 0;
-    return sfs_list_directory(store_fd, DIRECTORY, read_mark, &(struct listing){visit, context},
-                              err);
+    for (size_t i = 0; i < disks->count; i++)
+        if (sfs_disk_has(disks->each[i], DIRECTORY))
+            SFS_TRY(sfs_list_directory(disks->each[i]->fd, DIRECTORY, read_mark,
+                                       &(struct listing){visit, context}, err));
+    return 0;
 }

@@ -29,10 +29,11 @@ int sfs_finder_open(struct sfs_finder *finder, uint64_t attempt, struct sfs_erro
         return 0;
     for (;;) {
         sfs_finder_clear(finder);
-        struct sfs_table_id id;
-        SFS_TRY(sfs_holding_locate(finder->store, finder->shuffle, attempt, &id, err));
+        struct sfs_table_id id = sfs_object_id(finder->bucket, finder->shuffle, attempt);
+        if (!finder->bucket)
+            SFS_TRY(sfs_holding_locate(finder->store, finder->shuffle, attempt, &id, err));
         finder->member = 0;
-        if ((finder->table = sfs_table_get(finder->store, id, err))) {
+        if ((finder->table = sfs_table_get(finder->store, id, finder->wait, err))) {
             if (find_member(finder, attempt))
                 return 0;
             sfs_finder_clear(finder);
@@ -75,7 +76,7 @@ static int search_table(struct sfs_finder *finder, struct sfs_spot spot,
             return 0;
         sfs_page_release(table, finder->page);
         finder->page_index = pages - 1;
-        if (!(finder->page = sfs_table_page(table, finder->page_index, err)))
+        if (!(finder->page = sfs_table_page(table, finder->page_index, finder->wait, err)))
             return -1;
     }
     const struct sfs_page *page = finder->page;
@@ -131,15 +132,16 @@ int sfs_finder_blame(struct sfs_finder *finder, struct sfs_block_request *reques
                      const struct sfs_span *span, struct sfs_error *err)
 {
     uint64_t attempt = request->pieces[request->culprit = span->piece].attempt;
-    struct sfs_table_id tried = {finder->shuffle, attempt};
+    struct sfs_table_id tried = {span->file.volume, finder->shuffle, attempt};
     enum sfs_fault fault = SFS_FAULT_IN_FRAMES;
-    if (span->file.kind == SFS_FILE_MERGED) {
-        tried = (struct sfs_table_id){finder->shuffle, span->file.owner, span->file.number};
+    if (span->file.kind == SFS_FILE_MERGED && !finder->bucket) {
+        tried.attempt = span->file.owner;
+        tried.generation = span->file.number;
         /* If the file is cut or gone, all its maps should be written again at once. */
         SFS_AUTO_FREE struct sfs_member *members = NULL;
         struct sfs_error why;
         SFS_AUTO_TABLE struct sfs_table *afresh =
-            sfs_table_load(finder->store, tried, &members, &why);
+            sfs_table_load(finder->store, tried, &members, NULL, &why);
         fault = !afresh && sfs_is_damage(&why) ? SFS_FAULT_IN_TABLE : fault;
     }
     sfs_finder_clear(finder);
@@ -149,7 +151,7 @@ int sfs_finder_blame(struct sfs_finder *finder, struct sfs_block_request *reques
 int sfs_finder_read(struct sfs_finder *finder, struct sfs_block_request *request,
                     struct sfs_span *spans, size_t count, struct sfs_error *err)
 {
-    return sfs_spans_read(finder->store, spans, count, err) == 0
+    return sfs_spans_read(finder->store, spans, count, finder->wait, err) == 0
                ? 0
                : sfs_finder_blame(finder, request, spans, err);
 }

@@ -6,10 +6,12 @@
 #include "store/spans.h"
 #include "store/tables.h"
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first two fields, or to read objects the first four, and zero the rest. */
 struct sfs_finder {
     struct sfs_store *store;
     uint64_t shuffle;
+    struct sfs_volume *bucket;
+    const struct sfs_wait *wait;
     struct sfs_table *table;
     size_t member;
     struct sfs_page *page;

@@ -1,11 +1,18 @@
 #include "store/holdings.h"
 
-#include "base/io.h"
 #include "store/deletion.h"
 #include "store/files.h"
 #include "store/holdings_state.h"
 
 #include <inttypes.h>
+
+int sfs_holding_compare(const void *a, const void *b)
+{
+    const struct sfs_holding *left = a, *right = b;
+    if (left->shuffle != right->shuffle)
+        return left->shuffle < right->shuffle ? -1 : 1;
+    return (left->attempt > right->attempt) - (left->attempt < right->attempt);
+}
 
 struct sfs_holdings *sfs_holdings_new(struct sfs_error *err)
 {
@@ -53,9 +60,10 @@ static struct sfs_output_group *join_group(struct sfs_shuffle_directory *directo
 }
 
 static int add_row(struct sfs_store *store, struct sfs_holding holding,
-                   struct sfs_output_group *group, struct sfs_error *err)
+                   struct sfs_output_group *group, uint64_t bytes, struct sfs_error *err)
 {
     struct sfs_output_row row = {holding.attempt, group, holding.pending, holding.damaged};
+    SFS_TRY(sfs_row_set_bytes(store, &row, bytes, err));
     SFS_TRY(sfs_output_table_add(&store->holdings->table, row, err));
     group->directory->least_attempt = MIN(group->directory->least_attempt, holding.attempt);
     group->directory->outputs++;
@@ -64,14 +72,15 @@ static int add_row(struct sfs_store *store, struct sfs_holding holding,
     return 0;
 }
 
-int sfs_holding_add(struct sfs_store *store, struct sfs_holding holding, struct sfs_side_file *side,
-                    struct sfs_error *err)
+int sfs_holding_add(struct sfs_store *store, struct sfs_disk *disk, struct sfs_holding holding,
+                    struct sfs_side_file *side, struct sfs_error *err)
 {
     SFS_LOCKED(&store->holdings->lock);
     struct sfs_shuffle_directory *directory =
-        sfs_directory_find_or_make(store, holding.shuffle, err);
+        sfs_directory_find_or_make(store, disk, holding.shuffle, err);
     struct sfs_output_group *group = directory ? join_group(directory, side, err) : NULL;
-    if (!group || add_row(store, holding, group, err) < 0)
+    uint64_t bytes = side && !holding.pending ? sfs_side_file_footprint(side) : 0;
+    if (!group || add_row(store, holding, group, bytes, err) < 0)
         return -1;
     if (side)
         note_layout(directory, side);
@@ -82,7 +91,8 @@ int sfs_holdings_add_merged(struct sfs_store *store, struct sfs_table_id id,
                             const struct sfs_merged_head *head, bool damaged, struct sfs_error *err)
 {
     SFS_LOCKED(&store->holdings->lock);
-    struct sfs_shuffle_directory *directory = sfs_directory_find_or_make(store, id.shuffle, err);
+    struct sfs_shuffle_directory *directory =
+        sfs_directory_find_or_make(store, sfs_disk_of(id.volume), id.shuffle, err);
     struct sfs_output_group *group =
         directory ? sfs_merged_group_new(directory, id, head, err) : NULL;
     if (!group)
@@ -91,7 +101,7 @@ int sfs_holdings_add_merged(struct sfs_store *store, struct sfs_table_id id,
     for (size_t i = 0; i < head->member_count; i++) {
         struct sfs_holding holding = {id.shuffle, head->members[i].attempt, .damaged = damaged};
         if (!sfs_holdings_row(store, holding.attempt))
-            SFS_TRY(add_row(store, holding, group, err));
+            SFS_TRY(add_row(store, holding, group, sfs_member_footprint(&head->members[i]), err));
     }
     return sfs_merged_group_settle(group);
 }
@@ -129,12 +139,31 @@ static void end_pending(struct sfs_output_row *row)
     row->pending = false;
 }
 
-void sfs_holding_keep(struct sfs_store *store, uint64_t attempt)
+int sfs_holding_move(struct sfs_store *store, uint64_t attempt, struct sfs_disk *disk,
+                     struct sfs_error *err)
 {
     SFS_LOCKED(&store->holdings->lock);
     struct sfs_output_row *row = sfs_holdings_row(store, attempt);
-    if (row)
-        end_pending(row);
+    struct sfs_shuffle_directory *from = row->group->directory,
+                                 *to = sfs_directory_find_or_make(store, disk, from->shuffle, err);
+    if (!to)
+        return -1;
+    (void)sfs_row_move(row, &to->ungrouped);
+    to->least_attempt = MIN(to->least_attempt, attempt);
+    to->outputs++;
+    from->outputs--;
+    sfs_directory_remove_if_unused(store, from);
+    return 0;
+}
+
+void sfs_holding_keep(struct sfs_store *store, uint64_t attempt, uint64_t bytes)
+{
+    SFS_LOCKED(&store->holdings->lock);
+    struct sfs_output_row *row = sfs_holdings_row(store, attempt);
+    if (!row)
+        return;
+    end_pending(row);
+    row->bytes = bytes;
 }
 
 void sfs_holding_offer(struct sfs_store *store, uint64_t attempt, bool durable)
@@ -189,6 +218,17 @@ void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt)
     (void)set_damaged(store, attempt, false);
 }
 
+void sfs_holdings_mark_disk(struct sfs_store *store, const struct sfs_disk *disk, bool damaged)
+{
+    SFS_LOCKED(&store->holdings->lock);
+    struct sfs_row_position at = {0};
+    for (struct sfs_output_row *row; (row = sfs_output_table_next(&store->holdings->table, &at));)
+        if (row->group->directory->disk == disk) {
+            row->damaged = damaged;
+            sfs_row_withdraw_offer(row);
+        }
+}
+
 /* What has to be deleted with an output. */
 struct remains {
     struct sfs_table_id table;
@@ -222,9 +262,10 @@ static void end_dropping(struct sfs_store *store, uint64_t attempt)
     struct sfs_output_group *group = row->group;
     struct sfs_shuffle_directory *directory = group->directory;
     end_pending(row);
+    sfs_quotas_refund(store->quotas, directory->shuffle, row->bytes);
     sfs_output_table_remove(&store->holdings->table, attempt);
     if (--group->outputs == 0 && group != &directory->ungrouped) {
-        sfs_delete_group(store, directory->shuffle, group->id);
+        sfs_delete_group(store, &directory->disk->volume, directory->shuffle, group->id);
         LL_DELETE(directory->groups, group);
         free(group);
     }
@@ -238,10 +279,10 @@ static void delete_own_files(struct sfs_store *store, const struct remains *rema
     struct sfs_table_id id = remains->table;
     SFS_AUTO(sfs_side_file_free) struct sfs_side_file loaded = {0};
     struct sfs_error unreadable;
-    if (side || sfs_store_read_side_file(store, id.shuffle, id.attempt, &loaded, &unreadable) == 0)
-        sfs_delete_output(store, side ?: &loaded, remains->pending);
+    if (side || sfs_read_side_file(id, &loaded, &unreadable) == 0)
+        sfs_delete_output(store, id.volume, side ?: &loaded, remains->pending);
     else
-        sfs_delete_undescribed_output(store, id.shuffle, id.attempt, remains->block_files);
+        sfs_delete_undescribed_output(store, id, remains->block_files);
 }
 
 void sfs_holding_drop(struct sfs_store *store, uint64_t attempt, const struct sfs_side_file *side)
@@ -256,18 +297,25 @@ void sfs_holding_drop(struct sfs_store *store, uint64_t attempt, const struct sf
     end_dropping(store, attempt);
 }
 
-static struct sfs_holding *copy_directory(const struct sfs_holdings *holdings,
-                                          const struct sfs_shuffle_directory *directory,
-                                          size_t *count, struct sfs_error *err)
+static struct sfs_holding *copy_shuffle(const struct sfs_store *store, uint64_t shuffle,
+                                        size_t *count, struct sfs_error *err)
 {
-    *count = directory ? directory->outputs : 0;
+    const struct sfs_holdings *holdings = store->holdings;
+    uint64_t least_attempt = UINT64_MAX;
+    *count = 0;
+    for (size_t i = 0; i < store->disks.count; i++) {
+        const struct sfs_shuffle_directory *directory =
+            sfs_directory_find(holdings, store->disks.each[i], shuffle);
+        if (directory) {
+            *count += directory->outputs;
+            least_attempt = MIN(least_attempt, directory->least_attempt);
+        }
+    }
     struct sfs_holding *copy = sfs_calloc(*count, sizeof *copy, err);
-    if (!copy || !directory)
-        return copy;
-    struct sfs_row_position at = sfs_output_table_seek(&holdings->table, directory->least_attempt);
-    for (size_t copied = 0; copied < *count;) {
+    struct sfs_row_position at = sfs_output_table_seek(&holdings->table, least_attempt);
+    for (size_t copied = 0; copy && copied < *count;) {
         const struct sfs_output_row *row = sfs_output_table_next(&holdings->table, &at);
-        if (row->group->directory == directory)
+        if (row->group->directory->shuffle == shuffle)
             copy[copied++] = holding_of(row);
     }
     return copy;
@@ -279,7 +327,7 @@ static int by_shuffle(const struct sfs_shuffle_directory *left,
     return (left->shuffle > right->shuffle) - (left->shuffle < right->shuffle);
 }
 
-/* Each directory is given its part of the copy, since qsort would take as much memory again. */
+/* Each shuffle is given its part of the copy, since qsort would take as much memory again. */
 static struct sfs_holding *copy_all(struct sfs_holdings *holdings, size_t *count,
                                     struct sfs_error *err)
 {
@@ -292,12 +340,14 @@ static struct sfs_holding *copy_all(struct sfs_holdings *holdings, size_t *count
     if (!copy)
         return NULL;
     for (struct sfs_shuffle_directory *each = holdings->directories; each; each = each->hh.next) {
+        const struct sfs_shuffle_directory *before = each->hh.prev;
+        each->first = before && before->shuffle == each->shuffle ? before->first : each;
         each->next_copied = part;
         part += each->outputs;
     }
     struct sfs_row_position at = {0};
     for (const struct sfs_output_row *row; (row = sfs_output_table_next(&holdings->table, &at));)
-        *row->group->directory->next_copied++ = holding_of(row);
+        *row->group->directory->first->next_copied++ = holding_of(row);
     return copy;
 }
 
@@ -306,7 +356,6 @@ struct sfs_holding *sfs_holdings_copy(struct sfs_store *store, uint64_t shuffle,
 {
     struct sfs_holdings *holdings = store->holdings;
     SFS_LOCKED(&holdings->lock);
-    return shuffle == SFS_ALL_SHUFFLES
-               ? copy_all(holdings, count, err)
-               : copy_directory(holdings, sfs_directory_find(holdings, shuffle), count, err);
+    return shuffle == SFS_ALL_SHUFFLES ? copy_all(holdings, count, err)
+                                       : copy_shuffle(store, shuffle, count, err);
 }

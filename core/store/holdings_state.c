@@ -1,10 +1,10 @@
 #include "store/holdings_state.h"
 
-#include "base/io.h"
 #include "store/deletion.h"
 
 /* A rewrite copies what stays, so it waits this long for each map that stays to one that went. */
 enum { REWRITE_PATIENCE_MS = 1000 };
+#define KEY_SIZE offsetof(struct sfs_shuffle_directory, outputs)
 
 void sfs_directory_free(struct sfs_holdings *holdings, struct sfs_shuffle_directory *directory)
 {
@@ -18,28 +18,31 @@ void sfs_directory_free(struct sfs_holdings *holdings, struct sfs_shuffle_direct
 }
 
 struct sfs_shuffle_directory *sfs_directory_find(const struct sfs_holdings *holdings,
-                                                 uint64_t shuffle)
+                                                 struct sfs_disk *disk, uint64_t shuffle)
 {
-    struct sfs_shuffle_directory *directory;
-    HASH_FIND(hh, holdings->directories, &shuffle, sizeof shuffle, directory);
+    struct sfs_shuffle_directory *directory, key = {shuffle, disk};
+    HASH_FIND(hh, holdings->directories, &key, KEY_SIZE, directory);
     return directory;
 }
 
-struct sfs_shuffle_directory *sfs_directory_find_or_make(struct sfs_store *store, uint64_t shuffle,
+struct sfs_shuffle_directory *sfs_directory_find_or_make(struct sfs_store *store,
+                                                         struct sfs_disk *disk, uint64_t shuffle,
                                                          struct sfs_error *err)
 {
-    struct sfs_shuffle_directory *directory = sfs_directory_find(store->holdings, shuffle);
+    struct sfs_shuffle_directory *directory = sfs_directory_find(store->holdings, disk, shuffle);
     if (directory)
         return directory;
-    if (sfs_make_directory(store->shuffles_fd, sfs_path_of_shuffle(shuffle).text, err) < 0 ||
+    struct sfs_path path = sfs_path_of_shuffle(shuffle);
+    if (sfs_disk_make_directory(disk, path.text, err) < 0 ||
         !(directory = sfs_calloc(1, sizeof *directory, err)))
         return NULL;
     *directory = (struct sfs_shuffle_directory){.shuffle = shuffle,
+                                                .disk = disk,
                                                 .least_attempt = UINT64_MAX,
                                                 .least_mergeable = UINT64_MAX,
                                                 .block_files = SFS_UNKNOWN_LAYOUT,
                                                 .ungrouped.directory = directory};
-    HASH_ADD(hh, store->holdings->directories, shuffle, sizeof shuffle, directory);
+    HASH_ADD(hh, store->holdings->directories, shuffle, KEY_SIZE, directory);
     if (SFS_HASH_ADDED(directory))
         return directory;
     free(directory);
@@ -52,7 +55,7 @@ void sfs_directory_remove_if_unused(struct sfs_store *store,
 {
     if (directory->outputs > 0 || directory->is_merging)
         return;
-    sfs_discard(store->shuffles_fd, sfs_path_of_shuffle(directory->shuffle).text);
+    sfs_volume_discard(&directory->disk->volume, sfs_path_of_shuffle(directory->shuffle).text);
     sfs_directory_free(store->holdings, directory);
 }
 
@@ -65,8 +68,20 @@ struct sfs_output_row *sfs_holdings_row(const struct sfs_store *store, uint64_t 
 struct sfs_table_id sfs_row_table(const struct sfs_output_row *row)
 {
     const struct sfs_output_group *group = row->group;
-    return (struct sfs_table_id){group->directory->shuffle,
+    return (struct sfs_table_id){&group->directory->disk->volume, group->directory->shuffle,
                                  group->generation ? group->id : row->attempt, group->generation};
+}
+
+int sfs_row_set_bytes(struct sfs_store *store, struct sfs_output_row *row, uint64_t bytes,
+                      struct sfs_error *err)
+{
+    uint64_t shuffle = row->group->directory->shuffle, before = row->bytes;
+    if (bytes > before)
+        SFS_TRY(sfs_quotas_count(store->quotas, shuffle, bytes - before, err));
+    else
+        sfs_quotas_refund(store->quotas, shuffle, before - bytes);
+    row->bytes = bytes;
+    return 0;
 }
 
 struct sfs_output_group *sfs_merged_group_new(struct sfs_shuffle_directory *directory,

@@ -19,9 +19,11 @@ struct sfs_output_group {
     struct sfs_output_group *prev, *next;
 };
 
-/* It exists for as long as something is held in it, or a merge is writing to it. */
+/* A shuffle's, on one disk. It exists for as long as something is held in it, or a merge is writing
+ * to it. */
 struct sfs_shuffle_directory {
-    uint64_t shuffle;
+    uint64_t shuffle; /* this and the disk are its key */
+    struct sfs_disk *disk;
     size_t outputs;
     uint64_t least_attempt; /* no output of it comes earlier in the table */
     uint32_t block_files;   /* as for sfs_delete_undescribed_output */
@@ -32,7 +34,10 @@ struct sfs_shuffle_directory {
     int64_t last_mergeable_ms;       /* when the last of them came */
     int64_t paused_until_ms;         /* after a merge that failed */
     bool is_merging, is_durable;
-    struct sfs_holding *next_copied; /* while sfs_holdings_copy runs */
+    /* While sfs_holdings_copy runs: the first of its shuffle, and in that the place to fill next.
+     */
+    struct sfs_shuffle_directory *first;
+    struct sfs_holding *next_copied;
     UT_hash_handle hh;
 };
 
@@ -47,6 +52,10 @@ struct sfs_holdings {
 /* NULL if it is not held. */
 struct sfs_output_row *sfs_holdings_row(const struct sfs_store *store, uint64_t attempt);
 struct sfs_table_id sfs_row_table(const struct sfs_output_row *row);
+
+/* The row's share of the disk changes, with its shuffle's and its user's. */
+int sfs_row_set_bytes(struct sfs_store *store, struct sfs_output_row *row, uint64_t bytes,
+                      struct sfs_error *err);
 
 /* An empty group, to move rows into before sfs_merged_group_settle. */
 struct sfs_output_group *sfs_merged_group_new(struct sfs_shuffle_directory *directory,
@@ -64,8 +73,9 @@ void sfs_merged_group_list(const struct sfs_store *store, const struct sfs_outpu
 
 /* NULL if there is none. */
 struct sfs_shuffle_directory *sfs_directory_find(const struct sfs_holdings *holdings,
-                                                 uint64_t shuffle);
-struct sfs_shuffle_directory *sfs_directory_find_or_make(struct sfs_store *store, uint64_t shuffle,
+                                                 struct sfs_disk *disk, uint64_t shuffle);
+struct sfs_shuffle_directory *sfs_directory_find_or_make(struct sfs_store *store,
+                                                         struct sfs_disk *disk, uint64_t shuffle,
                                                          struct sfs_error *err);
 /* The first leaves the disk alone. */
 void sfs_directory_free(struct sfs_holdings *holdings, struct sfs_shuffle_directory *directory);

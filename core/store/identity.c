@@ -26,6 +26,7 @@ int sfs_identity_load(int store_fd, struct sfs_identity *identity, struct sfs_er
     identity->seen.run = sfs_get_number(&in);
     identity->seen.run_id = sfs_get_number(&in);
     identity->seen.sequence = sfs_get_number(&in);
+    identity->is_further_disk = format > 1 && sfs_get_number(&in);
     if (!intact || in.failed)
         return SFS_FAIL(err, EIO, "its file '%s' is damaged", SFS_IDENTITY_FILE);
     return 0;
@@ -41,6 +42,7 @@ int sfs_identity_save(int store_fd, const struct sfs_identity *identity, struct 
     sfs_put_number(&file, identity->seen.run);
     sfs_put_number(&file, identity->seen.run_id);
     sfs_put_number(&file, identity->seen.sequence);
+    sfs_put_number(&file, identity->is_further_disk);
     while (!file.failed && file.length < FILE_SIZE - SFS_CHECKSUM_SIZE)
         sfs_buffer_put(&file, 0);
     sfs_checksum_append(&file, 0);

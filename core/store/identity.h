@@ -19,6 +19,7 @@ struct sfs_identity {
     uint64_t node;
     uint64_t cluster; /* its id; 0 until the node has joined one or become one */
     struct sfs_moment seen;
+    bool is_further_disk; /* of that node, and not its home */
 };
 
 /* ENOENT if there is none. */

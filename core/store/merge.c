@@ -1,13 +1,9 @@
 #include "store/merge.h"
 
-#include "base/io.h"
 #include "store/deletion.h"
 #include "store/holdings.h"
 #include "store/merge_queue.h"
 #include "store/merge_source.h"
-
-#include <stdio.h>
-#include <sys/statvfs.h>
 
 /* The sources share this much for their bytes: an eighth of the budget, within these limits. */
 #define LEAST_BUFFERS (2 * SFS_MIB)
@@ -39,7 +35,7 @@ static int open_maps(struct merge *merge, struct sfs_error *err)
     uint64_t bytes = 0, frames = 0;
     for (size_t i = 0; i < order->count; i++) {
         struct sfs_merge_source *source = &merge->sources[i];
-        struct sfs_table_id id = {order->shuffle, order->attempts[i]};
+        struct sfs_table_id id = {&order->disk->volume, order->shuffle, order->attempts[i]};
         SFS_TRY(sfs_merge_source_open(source, merge->store, id, id.attempt, err));
         bytes += source->members->stored_bytes;
         frames += source->members->frame_count;
@@ -94,18 +90,15 @@ static int describe(struct merge *merge, struct sfs_error *err)
     }
     if (merge->order.rewritten.generation && head->member_count != merge->order.count)
         return SFS_FAIL(err, EIO, "a merged file has been replaced");
-    merge->id =
-        (struct sfs_table_id){head->shuffle, head->members->attempt, (uint32_t)head->generation};
+    merge->id = (struct sfs_table_id){first->id.volume, head->shuffle, head->members->attempt,
+                                      (uint32_t)head->generation};
     return 0;
 }
 
 /* A merge can wait, so it leaves writers at least as much room as it takes. */
 static int check_room(const struct merge *merge, struct sfs_error *err)
 {
-    struct statvfs disk;
-    if (fstatvfs(merge->store->shuffles_fd, &disk) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot examine the disk");
-    if (disk.f_bavail * disk.f_frsize / 2 < sfs_merged_file_length(&merge->head))
+    if (sfs_disk_space(merge->order.disk).room / 2 < sfs_merged_file_length(&merge->head))
         return SFS_FAIL(err, ENOSPC, "the disk is too full");
     return 0;
 }
@@ -127,7 +120,7 @@ static int copy_partitions(struct merge *merge, struct sfs_merged_writer *writer
     return 0;
 }
 
-static int fill(struct merge *merge, int fd, const char *path, struct sfs_error *err)
+static int fill(struct merge *merge, struct sfs_volume_file *file, struct sfs_error *err)
 {
     struct sfs_budget *budget = merge->store->options.budget;
     size_t share =
@@ -148,7 +141,7 @@ static int fill(struct merge *merge, int fd, const char *path, struct sfs_error 
     char *buffer = (char *)(writer + 1);
     for (size_t i = 0; i < merge->source_count; buffer += merge->sources[i++].buffer_size)
         merge->sources[i].buffer = buffer;
-    bool succeeded = sfs_merged_writer_start(writer, fd, path, &merge->head, err) == 0 &&
+    bool succeeded = sfs_merged_writer_start(writer, file, &merge->head, err) == 0 &&
                      check_room(merge, err) == 0 && copy_partitions(merge, writer, err) == 0 &&
                      sfs_merged_writer_finish(writer, err) == 0;
     sfs_claim_free(&claim, writer, size);
@@ -158,17 +151,17 @@ static int fill(struct merge *merge, int fd, const char *path, struct sfs_error 
 static int write_and_rename(struct merge *merge, const char *temporary, const char *path,
                             struct sfs_error *err)
 {
-    int directory = merge->store->shuffles_fd;
-    SFS_AUTO_FD int fd = sfs_open(directory, temporary, O_WRONLY | O_CREAT | O_TRUNC, err);
-    SFS_TRY(fd);
-    SFS_TRY(fill(merge, fd, temporary, err));
+    struct sfs_volume *volume = merge->id.volume;
+    SFS_AUTO_VOLUME_FILE struct sfs_volume_file *file =
+        sfs_volume_open(volume, temporary, SFS_OPEN_REPLACE, err);
+    if (!file || fill(merge, file, err) < 0)
+        return -1;
     if (merge->order.durable)
-        SFS_TRY(sfs_sync(fd, temporary, err));
-    SFS_TRY(sfs_close_written(&fd, temporary, err));
-    if (renameat(directory, temporary, directory, path) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot rename %s", temporary);
+        SFS_TRY(sfs_volume_sync(volume, temporary, err));
+    SFS_TRY(sfs_volume_finish(&file, err));
+    SFS_TRY(sfs_disk_rename(merge->order.disk, temporary, path, err));
     return merge->order.durable
-               ? sfs_sync_path(directory, sfs_path_of_shuffle(merge->id.shuffle).text, err)
+               ? sfs_volume_sync(volume, sfs_path_of_shuffle(merge->id.shuffle).text, err)
                : 0;
 }
 
@@ -183,7 +176,7 @@ static void delete_sources(const struct merge *merge)
         if (table->id.generation)
             sfs_delete_table(merge->store, table->id, table->outline.frame_count);
         else
-            sfs_delete_output(merge->store, &side, false);
+            sfs_delete_output(merge->store, table->id.volume, &side, false);
     }
 }
 
@@ -193,7 +186,7 @@ static int run(struct merge *merge, struct sfs_error *err)
     SFS_TRY(describe(merge, err));
     /* After a power cut, a torn file of this name may still stand for other maps. */
     struct sfs_path path = sfs_path_of(sfs_file_of_table(merge->id));
-    if (faccessat(merge->store->shuffles_fd, path.text, F_OK, 0) == 0)
+    if (sfs_disk_has(merge->order.disk, path.text))
         return SFS_FAIL(err, EEXIST, "%s is there already", path.text);
     struct sfs_stored_file unfinished = sfs_file_of_table(merge->id);
     unfinished.kind = SFS_FILE_MERGING;
@@ -204,7 +197,7 @@ static int run(struct merge *merge, struct sfs_error *err)
     if (in_use <= 0)
         sfs_delete_table(merge->store, merge->id, 0);
     if (in_use < 0) {
-        sfs_discard(merge->store->shuffles_fd, temporary.text);
+        sfs_volume_discard(merge->id.volume, temporary.text);
         return -1;
     }
     delete_sources(merge);

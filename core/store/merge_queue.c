@@ -60,7 +60,8 @@ static bool choose_rewrite(const struct sfs_store *store, struct sfs_shuffle_dir
         group->rewrite_ms = now_ms + REWRITE_RETRY_MS;
         sfs_merged_group_list(store, group, order->attempts);
         order->count = group->outputs;
-        order->rewritten = (struct sfs_table_id){directory->shuffle, group->id, group->generation};
+        order->rewritten = (struct sfs_table_id){&directory->disk->volume, directory->shuffle,
+                                                 group->id, group->generation};
         return true;
     }
     return false;
@@ -73,10 +74,11 @@ bool sfs_merge_order_take(struct sfs_store *store, struct sfs_merge_order *order
     *order = (struct sfs_merge_order){0};
     for (struct sfs_shuffle_directory *directory = store->holdings->directories; directory;
          directory = directory->hh.next) {
-        if (now_ms < directory->paused_until_ms ||
+        if (now_ms < directory->paused_until_ms || directory->disk->state != SFS_DISK_SOUND ||
             !(choose_maps(store, directory, now_ms, order) ||
               choose_rewrite(store, directory, now_ms, order)))
             continue;
+        order->disk = directory->disk;
         order->shuffle = directory->shuffle;
         order->durable = directory->is_durable;
         order->directory = directory;
@@ -96,8 +98,12 @@ int sfs_merge_order_publish(struct sfs_store *store, const struct sfs_merge_orde
         return -1;
     for (size_t i = 0; i < head->member_count; i++) {
         struct sfs_output_row *row = sfs_holdings_row(store, head->members[i].attempt);
-        if (row)
-            (void)sfs_row_move(row, group);
+        if (!row)
+            continue;
+        (void)sfs_row_move(row, group);
+        struct sfs_error never; /* it only shrinks */
+        (void)sfs_row_set_bytes(
+            store, row, MIN(sfs_member_footprint(&head->members[i]), (uint64_t)row->bytes), &never);
     }
     return sfs_merged_group_settle(group);
 }

@@ -14,6 +14,7 @@ enum { SFS_MOST_MERGED_FRAMES = 1 << 22 };
 bool sfs_is_worth_merging(const struct sfs_side_file *side);
 
 struct sfs_merge_order {
+    struct sfs_disk *disk;
     uint64_t shuffle;
     uint64_t attempts[SFS_MOST_MEMBERS]; /* rising */
     size_t count;

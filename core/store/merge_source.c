@@ -15,7 +15,7 @@ int sfs_merge_source_open(struct sfs_merge_source *source, struct sfs_store *sto
                           struct sfs_table_id id, uint64_t attempt, struct sfs_error *err)
 {
     *source = (struct sfs_merge_source){.attempt = attempt};
-    source->table = sfs_table_load(store, id, &source->members, err);
+    source->table = sfs_table_load(store, id, &source->members, NULL, err);
     return source->table ? 0 : blame(store, id, attempt, err);
 }
 
@@ -38,7 +38,9 @@ static int copy_bytes(struct sfs_merge_source *source, uint64_t start, uint64_t 
         if (start < source->buffer_start || start >= source->buffer_end) {
             size_t length = MIN(source->buffer_size, table->data_length - start);
             /* In a merged file, the bad bytes may be those of a member that has gone. */
-            if (sfs_store_read(table->store, table->data, start, source->buffer, length, err) < 0)
+            if (sfs_span_read(table->store,
+                              (struct sfs_span){table->data, start, length, source->buffer}, NULL,
+                              err) < 0)
                 return table->id.generation ? -1
                                             : blame(table->store, table->id, source->attempt, err);
             source->buffer_start = start;
@@ -58,8 +60,8 @@ int sfs_merge_source_copy(struct sfs_merge_source *source, struct sfs_merged_wri
     const struct sfs_table *table = source->table;
     for (; source->next_frame < table->outline.frame_count; source->next_frame++) {
         size_t index = source->next_frame % SFS_PAGE_FRAMES;
-        if (!source->page &&
-            !(source->page = sfs_table_page(table, source->next_frame / SFS_PAGE_FRAMES, err)))
+        if (!source->page && !(source->page = sfs_table_page(
+                                   table, source->next_frame / SFS_PAGE_FRAMES, NULL, err)))
             return blame(table->store, table->id, source->attempt, err);
         struct sfs_frame frame = source->page->frames[index];
         uint32_t partition = frame.partition >> table->member_bits,

@@ -13,6 +13,11 @@ struct sfs_member {
     char name[SFS_NAME_SIZE];
 };
 
+static inline uint64_t sfs_member_footprint(const struct sfs_member *member)
+{
+    return member->stored_bytes + member->frame_count * SFS_FRAME_RECORD_SIZE;
+}
+
 struct sfs_merged_head {
     uint64_t shuffle, generation, partitions;
     char codec[SFS_PLUGIN_NAME_SIZE];

@@ -1,8 +1,6 @@
 #include "store/merged_writer.h"
 
-#include "base/io.h"
-
-int sfs_merged_writer_start(struct sfs_merged_writer *writer, int fd, const char *path,
+int sfs_merged_writer_start(struct sfs_merged_writer *writer, struct sfs_volume_file *file,
                             struct sfs_merged_head *head, struct sfs_error *err)
 {
     struct sfs_outline *outline = &head->outline;
@@ -14,8 +12,7 @@ int sfs_merged_writer_start(struct sfs_merged_writer *writer, int fd, const char
     SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
     sfs_merged_head_encode(head, &encoded);
     outline->position = encoded.length;
-    writer->fd = fd;
-    writer->path = path;
+    writer->file = file;
     writer->head = head;
     writer->frame_count = 0;
     writer->written = writer->position =
@@ -42,14 +39,16 @@ int sfs_merged_writer_list(struct sfs_merged_writer *writer, struct sfs_frame fr
         return 0;
     char records[SFS_PAGE_FRAMES * SFS_FRAME_RECORD_SIZE];
     outline->marks[page] = sfs_page_encode(writer->page, count, records);
-    return sfs_write_at(writer->fd, records, count * SFS_FRAME_RECORD_SIZE,
-                        outline->position + page * sizeof records, writer->path, err);
+    return sfs_volume_write(writer->file,
+                            (struct sfs_slice){records, count * SFS_FRAME_RECORD_SIZE},
+                            outline->position + page * sizeof records, err);
 }
 
 static int flush(struct sfs_merged_writer *writer, struct sfs_error *err)
 {
-    SFS_TRY(sfs_write_at(writer->fd, writer->bytes, writer->position - writer->written,
-                         writer->written, writer->path, err));
+    SFS_TRY(sfs_volume_write(writer->file,
+                             (struct sfs_slice){writer->bytes, writer->position - writer->written},
+                             writer->written, err));
     writer->written = writer->position;
     return 0;
 }
@@ -78,5 +77,5 @@ int sfs_merged_writer_finish(struct sfs_merged_writer *writer, struct sfs_error 
     SFS_AUTO_BUFFER struct sfs_buffer encoded = {0};
     sfs_merged_head_encode(writer->head, &encoded);
     SFS_TRY(sfs_buffer_check(&encoded, err));
-    return sfs_write_at(writer->fd, encoded.bytes, encoded.length, 0, writer->path, err);
+    return sfs_volume_write(writer->file, sfs_buffer_slice(&encoded), 0, err);
 }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "store/merged_file.h"
+#include "volume/volume.h"
 
 /* The bytes go out in whole, aligned pieces of this size, which the page cache takes fastest. */
 #define SFS_MERGED_WRITE_SIZE (256 * SFS_KIB)
 
 struct sfs_merged_writer {
-    int fd;
-    const char *path;
+    struct sfs_volume_file *file;
     struct sfs_merged_head *head;
     size_t frame_count;
     uint64_t written, position; /* the bytes between the two are in `bytes` */
@@ -17,8 +17,8 @@ struct sfs_merged_writer {
     char bytes[SFS_MERGED_WRITE_SIZE];
 };
 
-/* The head lists the members; this gives it its outline. The writer borrows all three. */
-int sfs_merged_writer_start(struct sfs_merged_writer *writer, int fd, const char *path,
+/* The head lists the members; this gives it its outline. The writer borrows both. */
+int sfs_merged_writer_start(struct sfs_merged_writer *writer, struct sfs_volume_file *file,
                             struct sfs_merged_head *head, struct sfs_error *err);
 /* Frames come in order of partition, member and offset. `frame.partition` tells the first two. */
 int sfs_merged_writer_list(struct sfs_merged_writer *writer, struct sfs_frame frame,

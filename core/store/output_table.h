@@ -10,7 +10,8 @@
 struct __attribute__((packed)) sfs_output_row {
     uint64_t attempt;
     struct sfs_output_group *group;
-    bool pending : 1, damaged : 1, dropping : 1, mergeable : 1;
+    uint64_t pending : 1, damaged : 1, dropping : 1, mergeable : 1;
+    uint64_t bytes : 44; /* that count for the quotas */
 };
 
 /* Zero-initialise it. Adding and removing move the rows. */

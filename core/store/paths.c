@@ -5,25 +5,28 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define DIRECTORY "%016" PRIx64
+#define DIRECTORY SFS_SHUFFLES_DIRECTORY "/%016" PRIx64
 
 static const char *const suffixes[] = {
     [SFS_FILE_DATA] = ".data",      [SFS_FILE_INDEX] = ".index", [SFS_FILE_SIDE] = ".meta",
     [SFS_FILE_BLOCK] = "",          [SFS_FILE_GROUP] = "",       [SFS_FILE_MERGED] = ".merged",
     [SFS_FILE_MERGING] = ".merging"};
 
-struct sfs_stored_file sfs_file_of_block(const struct sfs_side_file *side, uint32_t partition)
+struct sfs_stored_file sfs_file_of_block(struct sfs_volume *volume,
+                                         const struct sfs_side_file *side, uint32_t partition)
 {
     if (side->layout == SFS_LAYOUT_JOINED)
-        return sfs_file_of_map(side->shuffle, side->attempt, SFS_FILE_DATA);
+        return sfs_file_of_map(volume, side, SFS_FILE_DATA);
     if (side->layout == SFS_LAYOUT_CONSOLIDATED)
-        return (struct sfs_stored_file){side->shuffle, side->group, partition, SFS_FILE_GROUP};
-    return (struct sfs_stored_file){side->shuffle, side->attempt, partition, SFS_FILE_BLOCK};
+        return (struct sfs_stored_file){volume, side->shuffle, side->group, partition,
+                                        SFS_FILE_GROUP};
+    return (struct sfs_stored_file){volume, side->shuffle, side->attempt, partition,
+                                    SFS_FILE_BLOCK};
 }
 
 struct sfs_stored_file sfs_file_of_table(struct sfs_table_id id)
 {
-    return (struct sfs_stored_file){id.shuffle, id.attempt, id.generation,
+    return (struct sfs_stored_file){id.volume, id.shuffle, id.attempt, id.generation,
                                     id.generation ? SFS_FILE_MERGED : SFS_FILE_SIDE};
 }
 
@@ -50,7 +53,7 @@ struct sfs_path sfs_path_of_shuffle(uint64_t shuffle)
 bool sfs_path_parse_shuffle(const char *name, uint64_t *shuffle)
 {
     *shuffle = strtoull(name, NULL, 16);
-    return strcmp(sfs_path_of_shuffle(*shuffle).text, name) == 0;
+    return strcmp(sfs_path_of_shuffle(*shuffle).text + sizeof SFS_SHUFFLES_DIRECTORY, name) == 0;
 }
 
 static enum sfs_file_kind kind_of_suffix(const char *suffix)
@@ -61,7 +64,8 @@ static enum sfs_file_kind kind_of_suffix(const char *suffix)
     return SFS_FILE_BLOCK;
 }
 
-bool sfs_path_parse_file(uint64_t shuffle, const char *name, struct sfs_stored_file *file)
+bool sfs_path_parse_file(struct sfs_volume *volume, uint64_t shuffle, const char *name,
+                         struct sfs_stored_file *file)
 {
     const char *suffix = strchrnul(name, '.');
     bool of_group = strncmp(name, "merged_", 7) == 0;
@@ -73,7 +77,7 @@ bool sfs_path_parse_file(uint64_t shuffle, const char *name, struct sfs_stored_f
         if (!sfs_split(&stem, '_', &word) || !sfs_parse_plain_count(word, &numbers[i]))
             return false;
     uint64_t owner = numbers[of_group ? 2 : 1], number = numbers[of_group ? 1 : 2];
-    *file = (struct sfs_stored_file){shuffle, owner, (uint32_t)number,
+    *file = (struct sfs_stored_file){volume, shuffle, owner, (uint32_t)number,
                                      of_group ? SFS_FILE_GROUP : kind_of_suffix(suffix)};
     return !stem.bytes && number < SFS_MAX_PARTITIONS;
 }

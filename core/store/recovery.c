@@ -1,7 +1,7 @@
 #include "store/recovery.h"
 
-#include "base/io.h"
 #include "base/log.h"
+#include "store/deletion.h"
 #include "store/files.h"
 #include "store/holdings.h"
 #include "store/merge_queue.h"
@@ -20,6 +20,7 @@ struct merged_file {
 
 struct recovery {
     struct sfs_store *store;
+    struct sfs_volume *volume;
     uint64_t shuffle;
     bool holds_any;
     struct merged_file *merged;
@@ -76,45 +77,45 @@ static int add_extents(struct recovery *recovery, const struct sfs_side_file *si
     return 0;
 }
 
-static int adopt_output(void *context, int dir_fd, const char *name, struct sfs_error *err)
+static int adopt_output(void *context, const char *name, struct sfs_error *err)
 {
-    (void)dir_fd;
     struct recovery *recovery = context;
     struct sfs_store *store = recovery->store;
     struct sfs_stored_file file;
     struct sfs_holding holding;
-    if (!sfs_path_parse_file(recovery->shuffle, name, &file) || file.kind != SFS_FILE_SIDE ||
-        sfs_holding_find(store, file.owner, &holding))
+    if (!sfs_path_parse_file(recovery->volume, recovery->shuffle, name, &file) ||
+        file.kind != SFS_FILE_SIDE || sfs_holding_find(store, file.owner, &holding))
         return 0;
     SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
-    bool readable = sfs_store_read_side_file(store, file.shuffle, file.owner, &side, err) == 0;
+    bool readable = sfs_read_side_file((struct sfs_table_id){file.volume, file.shuffle, file.owner},
+                                       &side, err) == 0;
     if (readable)
         SFS_TRY(add_extents(recovery, &side, err));
     holding =
         (struct sfs_holding){file.shuffle, file.owner,
-                             .damaged = !readable || sfs_store_check_files(store, &side, err) < 0};
+                             .damaged = !readable || sfs_check_files(file.volume, &side, err) < 0};
     if (holding.damaged && !sfs_is_damage(err))
         return -1;
     if (holding.damaged)
         sfs_log("attempt %" PRIu64 " is damaged: %s", file.owner, err->message);
     recovery->holds_any = true;
-    SFS_TRY(sfs_holding_add(store, holding, readable ? &side : NULL, err));
+    SFS_TRY(
+        sfs_holding_add(store, sfs_disk_of(file.volume), holding, readable ? &side : NULL, err));
     if (readable && sfs_is_worth_merging(&side))
         sfs_holding_offer(store, file.owner, true);
     return 0;
 }
 
-static int list_merged(void *context, int dir_fd, const char *name, struct sfs_error *err)
+static int list_merged(void *context, const char *name, struct sfs_error *err)
 {
-    (void)dir_fd;
     struct recovery *recovery = context;
     struct sfs_stored_file file;
-    if (!sfs_path_parse_file(recovery->shuffle, name, &file) || file.kind != SFS_FILE_MERGED ||
-        file.number == 0)
+    if (!sfs_path_parse_file(recovery->volume, recovery->shuffle, name, &file) ||
+        file.kind != SFS_FILE_MERGED || file.number == 0)
         return 0;
     SFS_TRY(SFS_GROW(recovery->merged, recovery->merged_capacity, recovery->merged_count, err));
     recovery->merged[recovery->merged_count++] =
-        (struct merged_file){{file.shuffle, file.owner, file.number}};
+        (struct merged_file){{file.volume, file.shuffle, file.owner, file.number}};
     return 0;
 }
 
@@ -131,10 +132,8 @@ static int adopt_merged(struct recovery *recovery, struct merged_file *merged, b
 {
     struct sfs_store *store = recovery->store;
     SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
-    bool readable = sfs_store_read_merged_head(store, merged->id, &head, err) == 0;
-    merged->is_damaged =
-        !readable || sfs_store_check_length(store, sfs_file_of_table(merged->id),
-                                            sfs_merged_file_length(&head), err) < 0;
+    bool readable;
+    merged->is_damaged = sfs_read_merged_head(merged->id, &head, &readable, NULL, err) < 0;
     if (merged->is_damaged && !sfs_is_damage(err))
         return -1;
     if (merged->is_damaged && !even_if_damaged)
@@ -151,15 +150,21 @@ static int adopt_merged(struct recovery *recovery, struct merged_file *merged, b
     return 0;
 }
 
-/* A crash in a merge can leave a map in two places. The later one counts, unless it is damaged. */
-static int adopt_all(struct recovery *recovery, int dir_fd, const char *name, struct sfs_error *err)
+static int list_files(struct recovery *recovery, sfs_volume_name_fn *visit, struct sfs_error *err)
 {
-    SFS_TRY(sfs_list_directory(dir_fd, name, list_merged, recovery, err));
+    return recovery->volume->kind->list(
+        recovery->volume, sfs_path_of_shuffle(recovery->shuffle).text, visit, recovery, NULL, err);
+}
+
+/* A crash in a merge can leave a map in two places. The later one counts, unless it is damaged. */
+static int adopt_all(struct recovery *recovery, struct sfs_error *err)
+{
+    SFS_TRY(list_files(recovery, list_merged, err));
     if (recovery->merged_count > 0)
         qsort(recovery->merged, recovery->merged_count, sizeof *recovery->merged, latest_first);
     for (size_t i = 0; i < recovery->merged_count; i++)
         SFS_TRY(adopt_merged(recovery, &recovery->merged[i], false, err));
-    SFS_TRY(sfs_list_directory(dir_fd, name, adopt_output, recovery, err));
+    SFS_TRY(list_files(recovery, adopt_output, err));
     for (size_t i = 0; i < recovery->merged_count; i++)
         if (recovery->merged[i].is_damaged)
             SFS_TRY(adopt_merged(recovery, &recovery->merged[i], true, err));
@@ -167,7 +172,7 @@ static int adopt_all(struct recovery *recovery, int dir_fd, const char *name, st
     return 0;
 }
 
-static int trim_group_file(const struct recovery *recovery, struct sfs_stored_file file, int dir_fd,
+static int trim_group_file(const struct recovery *recovery, struct sfs_stored_file file,
                            const char *name, struct sfs_error *err)
 {
     struct extent wanted = {file.owner, file.number, 0};
@@ -176,58 +181,63 @@ static int trim_group_file(const struct recovery *recovery, struct sfs_stored_fi
             ? bsearch(&wanted, recovery->extents, recovery->extent_count, sizeof wanted, by_file)
             : NULL;
     if (!extent)
-        return sfs_remove(dir_fd, name, err);
+        return sfs_remove_listed(file, name, err);
     /* A file that was cut is lengthened again, so that new maps do not overlap the damaged one. */
-    SFS_AUTO_FD int fd = sfs_open(dir_fd, name, O_WRONLY, err);
-    SFS_TRY(fd);
-    return ftruncate(fd, (off_t)extent->end) < 0 ? SFS_FAIL_ERRNO(err, "cannot cut %s", name) : 0;
+    SFS_AUTO_VOLUME_FILE struct sfs_volume_file *shared =
+        sfs_volume_open(file.volume, sfs_path_of(file).text, SFS_OPEN_CHANGE, err);
+    return shared ? sfs_disk_resize(shared, extent->end, err) : -1;
 }
 
-static int remove_debris(void *context, int dir_fd, const char *name, struct sfs_error *err)
+static int remove_debris(void *context, const char *name, struct sfs_error *err)
 {
     struct recovery *recovery = context;
     struct sfs_stored_file file;
-    if (!sfs_path_parse_file(recovery->shuffle, name, &file) || file.kind == SFS_FILE_MERGED)
+    if (!sfs_path_parse_file(recovery->volume, recovery->shuffle, name, &file) ||
+        file.kind == SFS_FILE_MERGED)
         return 0;
     if (file.kind == SFS_FILE_GROUP)
-        return trim_group_file(recovery, file, dir_fd, name, err);
+        return trim_group_file(recovery, file, name, err);
     struct sfs_table_id table;
     struct sfs_error not_held;
     if (file.kind != SFS_FILE_MERGING &&
         sfs_holding_locate(recovery->store, file.shuffle, file.owner, &table, &not_held) == 0 &&
-        !table.generation)
+        table.volume == file.volume && !table.generation)
         return 0;
-    return sfs_remove(dir_fd, name, err);
+    return sfs_remove_listed(file, name, err);
 }
 
-static int clean(struct recovery *recovery, int dir_fd, const char *name, struct sfs_error *err)
+static int clean(struct recovery *recovery, struct sfs_error *err)
 {
+    struct sfs_volume *volume = recovery->volume;
+    struct sfs_path directory = sfs_path_of_shuffle(recovery->shuffle);
     if (!recovery->holds_any)
-        return sfs_remove(dir_fd, name, err);
+        return volume->kind->remove(volume, directory.text, NULL, err);
     /* The daemon may have died before a merged file's name was durable. */
     if (recovery->merged_count > 0)
-        SFS_TRY(sfs_sync_path(dir_fd, name, err));
+        SFS_TRY(sfs_volume_sync(volume, directory.text, err));
     for (size_t i = 0; i < recovery->merged_count; i++)
         if (!recovery->merged[i].is_needed)
-            SFS_TRY(sfs_remove(recovery->store->shuffles_fd,
-                               sfs_path_of(sfs_file_of_table(recovery->merged[i].id)).text, err));
-    return sfs_list_directory(dir_fd, name, remove_debris, recovery, err);
+            SFS_TRY(volume->kind->remove(
+                volume, sfs_path_of(sfs_file_of_table(recovery->merged[i].id)).text, NULL, err));
+    return list_files(recovery, remove_debris, err);
 }
 
-static int recover_shuffle(void *store, int dir_fd, const char *name, struct sfs_error *err)
+static int recover_shuffle(void *of_disk, const char *name, struct sfs_error *err)
 {
-    struct recovery recovery = {.store = store};
+    struct recovery recovery = *(const struct recovery *)of_disk;
     if (!sfs_path_parse_shuffle(name, &recovery.shuffle))
         return 0;
-    int result = adopt_all(&recovery, dir_fd, name, err);
-    if (result == 0 && !recovery.store->options.read_only)
-        result = clean(&recovery, dir_fd, name, err);
+    int result = adopt_all(&recovery, err);
+    if (result == 0 && !recovery.store->options.read_only &&
+        sfs_disk_of(recovery.volume)->state == SFS_DISK_SOUND)
+        result = clean(&recovery, err);
     free(recovery.merged);
     free(recovery.extents);
     return result;
 }
 
-int sfs_store_recover(struct sfs_store *store, struct sfs_error *err)
+int sfs_store_recover(struct sfs_store *store, struct sfs_disk *disk, struct sfs_error *err)
 {
-    return sfs_list_directory(store->shuffles_fd, ".", recover_shuffle, store, err);
+    return disk->volume.kind->list(&disk->volume, SFS_SHUFFLES_DIRECTORY, recover_shuffle,
+                                   &(struct recovery){store, &disk->volume}, NULL, err);
 }

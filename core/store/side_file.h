@@ -37,6 +37,13 @@ enum { SFS_PEEK_SIZE = 9 << 10 }; /* any side file of one page */
 int sfs_side_file_decode_head(struct sfs_slice head, struct sfs_side_file *side,
                               struct sfs_outline *outline, struct sfs_error *err);
 
+/* What the output's files take, but for the few bytes of a head. */
+static inline uint64_t sfs_side_file_footprint(const struct sfs_side_file *side)
+{
+    return side->stored_bytes + side->frame_count * SFS_FRAME_RECORD_SIZE +
+           (side->layout == SFS_LAYOUT_JOINED ? 8 * (side->partitions + 1) : 0);
+}
+
 int sfs_side_file_sizes(const struct sfs_side_file *side, struct sfs_sizes *sizes,
                         struct sfs_error *err);
 /* The index after the frames, from `first` on, that share its file. */

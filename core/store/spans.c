@@ -1,14 +1,10 @@
 #include "store/spans.h"
 
-#include "base/io.h"
-#include "base/pool.h"
-
-#include <sys/stat.h>
+#include "store/files.h"
 
 struct descriptor {
     struct sfs_cached cached;
-    int fd;
-    struct sfs_path path;
+    struct sfs_volume_file *file;
 };
 
 static struct sfs_cache_key key_of(struct sfs_stored_file file)
@@ -20,7 +16,7 @@ static struct sfs_cache_key key_of(struct sfs_stored_file file)
 static void destroy_descriptor(struct sfs_cached *cached)
 {
     struct descriptor *descriptor = SFS_CONTAINER(cached, struct descriptor, cached);
-    sfs_scope_close(&descriptor->fd);
+    sfs_volume_close(descriptor->file);
     free(descriptor);
 }
 
@@ -31,34 +27,42 @@ static struct descriptor *get_descriptor(struct sfs_store *store, struct sfs_sto
     if (cached)
         return SFS_CONTAINER(cached, struct descriptor, cached);
     struct descriptor *descriptor = sfs_calloc(1, sizeof *descriptor, err);
-    if (!descriptor)
-        return NULL;
-    descriptor->cached =
-        (struct sfs_cached){.key = key_of(file), .cost = 1, .destroy = destroy_descriptor};
-    descriptor->path = sfs_path_of(file);
-    descriptor->fd = sfs_open(store->shuffles_fd, descriptor->path.text, O_RDONLY, err);
-    if (descriptor->fd < 0) {
+    if (!descriptor || !(descriptor->file = sfs_open_stored(file, NULL, err))) {
         free(descriptor);
         return NULL;
     }
+    descriptor->cached =
+        (struct sfs_cached){.key = key_of(file), .cost = 1, .destroy = destroy_descriptor};
     cached = sfs_cache_insert(store->descriptors, &descriptor->cached);
     descriptor = SFS_CONTAINER(cached, struct descriptor, cached);
     /* Had the map been dropped just now, a cached descriptor would keep its space. */
-    struct stat status;
-    if (fstat(descriptor->fd, &status) < 0 || status.st_nlink == 0)
+    if (sfs_disk_file_is_removed(descriptor->file))
         sfs_cache_drop_entry(cached);
     return descriptor;
 }
 
-int sfs_store_read(struct sfs_store *store, struct sfs_stored_file file, uint64_t offset, char *out,
-                   size_t length, struct sfs_error *err)
+static int read_vector(struct sfs_store *store, struct sfs_stored_file stored, uint64_t offset,
+                       struct iovec *vector, int count, const struct sfs_wait *wait,
+                       struct sfs_error *err)
 {
-    struct descriptor *descriptor = get_descriptor(store, file, err);
+    const struct sfs_volume_kind *kind = stored.volume->kind;
+    if (kind->is_remote) {
+        SFS_AUTO_VOLUME_FILE struct sfs_volume_file *file = sfs_open_stored(stored, wait, err);
+        return file ? kind->read_at(file, vector, count, offset, err) : -1;
+    }
+    struct descriptor *descriptor = get_descriptor(store, stored, err);
     if (!descriptor)
         return -1;
-    int result = sfs_read_at(descriptor->fd, out, length, offset, descriptor->path.text, err);
+    int result = kind->read_at(descriptor->file, vector, count, offset, err);
     sfs_cache_release(&descriptor->cached);
     return result;
+}
+
+int sfs_span_read(struct sfs_store *store, struct sfs_span span, const struct sfs_wait *wait,
+                  struct sfs_error *err)
+{
+    return read_vector(store, span.file, span.offset, &(struct iovec){span.out, span.length},
+                       span.length > 0, wait, err);
 }
 
 void sfs_store_close_file(struct sfs_store *store, struct sfs_stored_file file)
@@ -95,42 +99,47 @@ static bool is_worth_sorting(const struct sfs_span *spans, size_t count)
     return jumps > count / 4;
 }
 
-/* Returns whether one call has read them all. If not, reading each by itself tells why. */
-static bool read_together(struct sfs_store *store, const struct sfs_span *spans, size_t count)
+static int read_together(struct sfs_store *store, const struct sfs_span *spans, size_t count,
+                         const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct iovec vector[SFS_MOST_SPANS];
     int used = 0;
-    size_t length = 0;
-    for (size_t i = 0; i < count; length += spans[i++].length) {
+    for (size_t i = 0; i < count; i++) {
         if (i > 0 && spans[i - 1].out + spans[i - 1].length == spans[i].out)
             vector[used - 1].iov_len += spans[i].length;
         else
             vector[used++] = (struct iovec){spans[i].out, spans[i].length};
     }
-    struct sfs_error ignored;
-    struct descriptor *descriptor = get_descriptor(store, spans->file, &ignored);
-    if (!descriptor)
-        return false;
-    ssize_t got = preadv(descriptor->fd, vector, used, (off_t)spans->offset);
-    sfs_cache_release(&descriptor->cached);
-    return got == (ssize_t)length;
+    return read_vector(store, spans->file, spans->offset, vector, used, wait, err);
+}
+
+/* For spans that could not be read together. Returns the one that is to blame, or NULL if each can
+ * be read by itself. */
+static const struct sfs_span *find_unreadable(struct sfs_store *store, const struct sfs_span *spans,
+                                              size_t count, struct sfs_error *err)
+{
+    if (count == 1 || spans->file.volume->kind->is_remote)
+        return spans;
+    for (const struct sfs_span *span = spans; span < spans + count; span++)
+        if (sfs_span_read(store, *span, NULL, err) < 0)
+            return span;
+    return NULL;
 }
 
 int sfs_spans_read(struct sfs_store *store, struct sfs_span *spans, size_t count,
-                   struct sfs_error *err)
+                   const struct sfs_wait *wait, struct sfs_error *err)
 {
     if (is_worth_sorting(spans, count))
         qsort(spans, count, sizeof *spans, by_place);
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && adjoins(&spans[end - 1], &spans[end]);)
             end++;
-        if (end - first > 1 && read_together(store, spans + first, end - first))
-            continue;
-        for (struct sfs_span *span = spans + first; span < spans + end; span++)
-            if (sfs_store_read(store, span->file, span->offset, span->out, span->length, err) < 0) {
-                *spans = *span;
-                return -1;
-            }
+        const struct sfs_span *unreadable;
+        if (read_together(store, spans + first, end - first, wait, err) < 0 &&
+            (unreadable = find_unreadable(store, spans + first, end - first, err))) {
+            *spans = *unreadable;
+            return -1;
+        }
     }
     return 0;
 }

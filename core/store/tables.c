@@ -38,18 +38,20 @@ static struct sfs_page *new_page(const struct sfs_table *table, size_t index, st
 }
 
 static int read_page(const struct sfs_table *table, size_t index, struct sfs_page *page,
-                     struct sfs_error *err)
+                     const struct sfs_wait *wait, struct sfs_error *err)
 {
     char records[SFS_PAGE_FRAMES * SFS_FRAME_RECORD_SIZE];
-    struct sfs_stored_file file = sfs_file_of_table(table->id);
-    SFS_TRY(sfs_store_read(table->store, file, table->outline.position + index * sizeof records,
-                           records, page->count * SFS_FRAME_RECORD_SIZE, err));
+    struct sfs_span span = {sfs_file_of_table(table->id),
+                            table->outline.position + index * sizeof records,
+                            page->count * SFS_FRAME_RECORD_SIZE, records};
+    SFS_TRY(sfs_span_read(table->store, span, wait, err));
     if (sfs_page_decode(&table->outline, index, records, page->frames, err) < 0)
-        return SFS_FAIL_WITHIN(err, "%s", sfs_path_of(file).text);
+        return SFS_FAIL_WITHIN(err, "%s", sfs_path_of(span.file).text);
     return 0;
 }
 
-struct sfs_page *sfs_table_page(const struct sfs_table *table, size_t index, struct sfs_error *err)
+struct sfs_page *sfs_table_page(const struct sfs_table *table, size_t index,
+                                const struct sfs_wait *wait, struct sfs_error *err)
 {
     if (table->only_page)
         return table->only_page;
@@ -58,7 +60,7 @@ struct sfs_page *sfs_table_page(const struct sfs_table *table, size_t index, str
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_page, cached);
     struct sfs_page *page = new_page(table, index, err);
-    if (page && read_page(table, index, page, err) < 0)
+    if (page && read_page(table, index, page, wait, err) < 0)
         free(SFS_TAKE(page));
     if (!page || !cache)
         return page;
@@ -114,12 +116,11 @@ static struct sfs_table *new_table(struct sfs_store *store, struct sfs_table_id 
 }
 
 static struct sfs_table *load_merged(struct sfs_store *store, struct sfs_table_id id,
-                                     struct sfs_merged_head *head, struct sfs_error *err)
+                                     struct sfs_merged_head *head, const struct sfs_wait *wait,
+                                     struct sfs_error *err)
 {
     struct sfs_table *table;
-    if (sfs_store_read_merged_head(store, id, head, err) < 0 ||
-        sfs_store_check_length(store, sfs_file_of_table(id), sfs_merged_file_length(head), err) <
-            0 ||
+    if (sfs_read_merged_head(id, head, &(bool){0}, wait, err) < 0 ||
         !(table = new_table(store, id, head, err)))
         return NULL;
     table->data = sfs_file_of_table(id);
@@ -129,15 +130,14 @@ static struct sfs_table *load_merged(struct sfs_store *store, struct sfs_table_i
 }
 
 /* Describes the map in `head` as the one member of a merged file would be. */
-static int read_side_head(struct sfs_store *store, struct sfs_table_id id,
-                          struct sfs_side_file *side, struct sfs_merged_head *head,
-                          struct sfs_error *err)
+static int read_side_head(struct sfs_table_id id, struct sfs_side_file *side,
+                          struct sfs_merged_head *head, struct sfs_error *err)
 {
-    SFS_TRY(sfs_store_read_side_head(store, id, side, &head->outline, err));
+    SFS_TRY(sfs_read_side_head(id, side, &head->outline, err));
     if (side->partitions <= MOST_PARTITIONS_TO_CHECK_INDEX)
-        SFS_TRY(sfs_store_check_index(store, side, err));
+        SFS_TRY(sfs_check_index(id.volume, side, err));
     if (side->layout == SFS_LAYOUT_JOINED && side->frame_count > 0)
-        SFS_TRY(sfs_store_check_length(store, sfs_file_of_block(side, 0), side->stored_bytes, err));
+        SFS_TRY(sfs_check_length(sfs_file_of_block(id.volume, side, 0), side->stored_bytes, err));
     if (!(head->members = sfs_calloc(1, sizeof *head->members, err)))
         return -1;
     *head->members =
@@ -154,10 +154,9 @@ static struct sfs_table *load_side(struct sfs_store *store, struct sfs_table_id 
 {
     SFS_AUTO(sfs_side_file_free) struct sfs_side_file side = {0};
     struct sfs_table *table;
-    if (read_side_head(store, id, &side, head, err) < 0 ||
-        !(table = new_table(store, id, head, err)))
+    if (read_side_head(id, &side, head, err) < 0 || !(table = new_table(store, id, head, err)))
         return NULL;
-    table->data = sfs_file_of_block(&side, 0);
+    table->data = sfs_file_of_block(id.volume, &side, 0);
     table->data_length = side.stored_bytes;
     if (!side.frames || sfs_page_count(side.frame_count) != 1)
         return table;
@@ -171,22 +170,24 @@ static struct sfs_table *load_side(struct sfs_store *store, struct sfs_table_id 
 }
 
 struct sfs_table *sfs_table_load(struct sfs_store *store, struct sfs_table_id id,
-                                 struct sfs_member **members, struct sfs_error *err)
+                                 struct sfs_member **members, const struct sfs_wait *wait,
+                                 struct sfs_error *err)
 {
     SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
-    struct sfs_table *table = (id.generation ? load_merged : load_side)(store, id, &head, err);
+    struct sfs_table *table =
+        id.generation ? load_merged(store, id, &head, wait, err) : load_side(store, id, &head, err);
     *members = table ? SFS_TAKE(head.members) : NULL;
     return table;
 }
 
 struct sfs_table *sfs_table_get(struct sfs_store *store, struct sfs_table_id id,
-                                struct sfs_error *err)
+                                const struct sfs_wait *wait, struct sfs_error *err)
 {
     struct sfs_cached *cached = sfs_cache_find(store->options.memory, key_of(id, OUTLINE));
     if (cached)
         return SFS_CONTAINER(cached, struct sfs_table, cached);
     SFS_AUTO_FREE struct sfs_member *members = NULL;
-    struct sfs_table *table = sfs_table_load(store, id, &members, err);
+    struct sfs_table *table = sfs_table_load(store, id, &members, wait, err);
     if (!table)
         return NULL;
     cached = sfs_cache_insert(store->options.memory, &table->cached);
@@ -217,13 +218,13 @@ size_t sfs_table_member(const struct sfs_table *table, uint64_t attempt)
 }
 
 int sfs_table_visit(const struct sfs_table *table, size_t member, sfs_frame_fn *visit,
-                    void *context, struct sfs_error *err)
+                    void *context, const struct sfs_wait *wait, struct sfs_error *err)
 {
     uint32_t mask = (1U << table->member_bits) - 1;
     int result = 0;
     for (size_t index = 0; result == 0 && index < sfs_page_count(table->outline.frame_count);
          index++) {
-        struct sfs_page *page = sfs_table_page(table, index, err);
+        struct sfs_page *page = sfs_table_page(table, index, wait, err);
         if (!page)
             return -1;
         for (size_t i = 0; result == 0 && i < page->count; i++) {

@@ -29,10 +29,11 @@ struct sfs_table {
 
 /* Through the memory cache, as its pages then are. */
 struct sfs_table *sfs_table_get(struct sfs_store *store, struct sfs_table_id id,
-                                struct sfs_error *err);
+                                const struct sfs_wait *wait, struct sfs_error *err);
 /* Past the cache, as its pages then are. `members` gets an array for the caller to free. */
 struct sfs_table *sfs_table_load(struct sfs_store *store, struct sfs_table_id id,
-                                 struct sfs_member **members, struct sfs_error *err);
+                                 struct sfs_member **members, const struct sfs_wait *wait,
+                                 struct sfs_error *err);
 void sfs_table_release(struct sfs_table *table);
 SFS_DEFINE_SCOPED(sfs_table, sfs_table_release)
 #define SFS_AUTO_TABLE SFS_AUTO(sfs_table_release_scoped)
@@ -41,7 +42,8 @@ SFS_DEFINE_SCOPED(sfs_table, sfs_table_release)
 void sfs_table_forget(struct sfs_store *store, struct sfs_table_id id, size_t frame_count);
 
 /* Release it before the table. */
-struct sfs_page *sfs_table_page(const struct sfs_table *table, size_t index, struct sfs_error *err);
+struct sfs_page *sfs_table_page(const struct sfs_table *table, size_t index,
+                                const struct sfs_wait *wait, struct sfs_error *err);
 /* Accepts NULL. */
 void sfs_page_release(const struct sfs_table *table, struct sfs_page *page);
 
@@ -60,4 +62,4 @@ static inline struct sfs_stored_file sfs_table_file_of_block(const struct sfs_ta
 /* Visits one member's frames in order, each with its true partition. */
 typedef int sfs_frame_fn(void *context, const struct sfs_frame *frame, struct sfs_error *err);
 int sfs_table_visit(const struct sfs_table *table, size_t member, sfs_frame_fn *visit,
-                    void *context, struct sfs_error *err);
+                    void *context, const struct sfs_wait *wait, struct sfs_error *err);

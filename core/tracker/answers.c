@@ -4,7 +4,7 @@
 #include "tracker/effects.h"
 #include "tracker/placement.h"
 
-enum { WANTED_PER_PAGE = 256 };
+enum { WANTED_PER_PAGE = 256, OLDEST_PER_PAGE = 64 };
 
 #define ANSWER(reply, region, KIND, field)                                                         \
     ((reply)->answer_case = SFS__REPLY__ANSWER_##KIND, (reply)->field = SFS_KEEP(region, field))
@@ -33,7 +33,8 @@ void sfs_answer_members(const struct sfs_state *state, const Sfs__Request *reque
                               .protocol = each->protocol,
                               .zone = sfs_region_text(region, each->zone),
                               .duty = each->duty,
-                              .stopped = each->stopped};
+                              .stopped = each->stopped,
+                              .object_store = each->object_store};
         SFS_PUSH(region, members.members, members.n_members, SFS_KEEP(region, member));
     }
     reply->members = SFS_KEEP(region, members);
@@ -104,7 +105,7 @@ static Sfs__Assignment__OfShuffle *assign(const struct sfs_shuffle_state *shuffl
     if (!attempts)
         return NULL;
     Sfs__Assignment__OfShuffle assigned = {SFS_IS(assignment__of_shuffle), .shuffle = shuffle->id,
-                                           .sound = attempts};
+                                           .sound = attempts, .user = shuffle->user};
     struct sfs_name_cursor cursor = {&shuffle->maps};
     for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
         for (const struct sfs_copy *copy = map.copies; copy < map.copies + map.copy_count; copy++)
@@ -115,8 +116,8 @@ static Sfs__Assignment__OfShuffle *assign(const struct sfs_shuffle_state *shuffl
     return SFS_KEEP(region, assigned);
 }
 
-static void list_assigned(const struct sfs_state *state, uint64_t node, Sfs__Reply *reply,
-                          struct sfs_region *region)
+static Sfs__Assignment assignment_of(const struct sfs_state *state, uint64_t node,
+                                     struct sfs_region *region)
 {
     Sfs__Assignment assignment = {SFS_IS(assignment)};
     for (const struct sfs_shuffle_state *each = state->shuffles; each; each = each->hh.next) {
@@ -125,6 +126,25 @@ static void list_assigned(const struct sfs_state *state, uint64_t node, Sfs__Rep
             SFS_PUSH(region, assignment.shuffles, assignment.n_shuffles,
                      assign(each, holder, region));
     }
+    return assignment;
+}
+
+static void list_objects(const struct sfs_state *state, uint64_t node, Sfs__Reply *reply,
+                         struct sfs_region *region)
+{
+    Sfs__Assignment assignment =
+        assignment_of(state, sfs_state_member(state, node)->object_store, region);
+    for (const struct sfs_member_state *each = state->members; each; each = each->hh.next)
+        for (size_t i = 0; i < each->upload_count; i++)
+            SFS_PUSH(region, assignment.open_attempts, assignment.n_open_attempts,
+                     each->uploads[i].object);
+    ANSWER(reply, region, ASSIGNMENT, assignment);
+}
+
+static void list_assigned(const struct sfs_state *state, uint64_t node, Sfs__Reply *reply,
+                          struct sfs_region *region)
+{
+    Sfs__Assignment assignment = assignment_of(state, node, region);
     for (const struct sfs_open_attempt *each = sfs_state_member(state, node)->attempts; each;
          each = each->member_next)
         SFS_PUSH(region, assignment.open_attempts, assignment.n_open_attempts, each->id);
@@ -134,6 +154,16 @@ static void list_assigned(const struct sfs_state *state, uint64_t node, Sfs__Rep
                 SFS_PUSH(region, assignment.open_attempts, assignment.n_open_attempts,
                          each->staged[i].attempt);
     ANSWER(reply, region, ASSIGNMENT, assignment);
+}
+
+static Sfs__Wanted wanted_of(const struct sfs_shuffle_state *shuffle)
+{
+    return (Sfs__Wanted){SFS_IS(wanted),
+                         .shuffle = shuffle->id,
+                         .sync = shuffle->settings.sync,
+                         .user = shuffle->user,
+                         .quota = shuffle->settings.quota,
+                         .needs_object = shuffle->settings.needs_object};
 }
 
 static void list_wanted(const struct sfs_state *state, const Sfs__Request *request,
@@ -146,8 +176,7 @@ static void list_wanted(const struct sfs_state *state, const Sfs__Request *reque
          each && wanted.n_maps == 0; each = each->hh.next) {
         if (each->wanted == 0 || !sfs_state_holder(each, request->node))
             continue;
-        wanted.shuffle = each->id;
-        wanted.sync = each->settings.sync;
+        wanted = wanted_of(each);
         struct sfs_name_cursor cursor =
             sfs_name_table_after(&each->maps, each == resumed ? list->after_map : "");
         for (struct sfs_map map;
@@ -159,6 +188,51 @@ static void list_wanted(const struct sfs_state *state, const Sfs__Request *reque
             SFS_PUSH(region, wanted.maps, wanted.n_maps, sfs_map_message(region, &map));
         }
     }
+    ANSWER(reply, region, WANTED, wanted);
+}
+
+static bool has_sound_copy_on(const struct sfs_map *map, uint64_t node)
+{
+    const struct sfs_copy *best = sfs_map_best_copy(map, node);
+    return best->node == node && best->health == SFS_SOUND;
+}
+
+/* Fills `oldest`, oldest first, with at most `room` of the node's maps, and returns their number.
+ */
+static size_t find_oldest(const struct sfs_shuffle_state *shuffle, uint64_t node,
+                          struct sfs_map *oldest, size_t room)
+{
+    size_t count = 0;
+    struct sfs_name_cursor cursor = {&shuffle->maps};
+    for (struct sfs_map map; sfs_map_table_next(&cursor, &map);) {
+        if (!has_sound_copy_on(&map, node) ||
+            (count == room && map.committed_ns >= oldest[room - 1].committed_ns))
+            continue;
+        size_t place = count < room ? count++ : room - 1;
+        for (; place > 0 && oldest[place - 1].committed_ns > map.committed_ns; place--)
+            oldest[place] = oldest[place - 1];
+        oldest[place] = map;
+    }
+    return count;
+}
+
+/* Of the shuffle that has the node's oldest map. */
+static void list_oldest(const struct sfs_state *state, uint64_t node, Sfs__Reply *reply,
+                        struct sfs_region *region)
+{
+    struct sfs_map maps[OLDEST_PER_PAGE];
+    const struct sfs_shuffle_state *shuffle = NULL;
+    uint64_t oldest_ns = UINT64_MAX;
+    for (const struct sfs_shuffle_state *each = state->shuffles; each; each = each->hh.next)
+        if (sfs_state_holder(each, node) && find_oldest(each, node, maps, 1) &&
+            maps->committed_ns < oldest_ns) {
+            shuffle = each;
+            oldest_ns = maps->committed_ns;
+        }
+    Sfs__Wanted wanted = shuffle ? wanted_of(shuffle) : (Sfs__Wanted){SFS_IS(wanted)};
+    for (size_t i = 0, count = shuffle ? find_oldest(shuffle, node, maps, OLDEST_PER_PAGE) : 0;
+         i < count; i++)
+        SFS_PUSH(region, wanted.maps, wanted.n_maps, sfs_map_message(region, &maps[i]));
     ANSWER(reply, region, WANTED, wanted);
 }
 
@@ -240,6 +314,25 @@ static bool is_added(const struct sfs_state *state, const struct sfs_shuffle_sta
            is_copy_of(shuffle, add->map, add->attempt);
 }
 
+static bool has_object_instead(const struct sfs_shuffle_state *shuffle, const Sfs__AddObject *add)
+{
+    struct sfs_map map;
+    return sfs_map_table_find(&shuffle->maps, add->map, &map) && sfs_map_has_object(&map) &&
+           !sfs_map_has_attempt(&map, add->replaces);
+}
+
+static void tell_upload(const struct sfs_state *state, const Sfs__Request *request,
+                        Sfs__Reply *reply, struct sfs_region *region)
+{
+    const struct sfs_open_upload *open =
+        sfs_member_upload(sfs_state_member(state, request->node),
+                          (struct sfs_open_upload){.ticket = request->begin_upload->ticket});
+    if (!open)
+        return;
+    Sfs__Upload upload = {SFS_IS(upload), .object = open->object};
+    ANSWER(reply, region, UPLOAD, upload);
+}
+
 static void tell_outcome(bool counts, Sfs__Reply *reply, struct sfs_region *region)
 {
     Sfs__Committed committed = {SFS_IS(committed), .counts = counts};
@@ -256,6 +349,12 @@ void sfs_answer(const struct sfs_state *state, const struct sfs_shuffle_state *s
         list_assigned(state, request->node, reply, region);
     else if (operation == SFS__REQUEST__OPERATION_LIST_WANTED)
         list_wanted(state, request, reply, region);
+    else if (operation == SFS__REQUEST__OPERATION_LIST_OLDEST)
+        list_oldest(state, request->node, reply, region);
+    else if (operation == SFS__REQUEST__OPERATION_LIST_OBJECTS)
+        list_objects(state, request->node, reply, region);
+    else if (operation == SFS__REQUEST__OPERATION_BEGIN_UPLOAD)
+        tell_upload(state, request, reply, region);
     else if (!shuffle)
         return;
     else if (operation == SFS__REQUEST__OPERATION_FIND_MAP)
@@ -271,4 +370,6 @@ void sfs_answer(const struct sfs_state *state, const struct sfs_shuffle_state *s
                      region);
     else if (operation == SFS__REQUEST__OPERATION_ADD_COPY)
         tell_outcome(is_added(state, shuffle, request->add_copy), reply, region);
+    else if (operation == SFS__REQUEST__OPERATION_ADD_OBJECT)
+        tell_outcome(has_object_instead(shuffle, request->add_object), reply, region);
 }

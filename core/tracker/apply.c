@@ -116,6 +116,35 @@ static void release_staged_on(const struct sfs_state *state, uint64_t node)
                 release_staged(state, attempt, i);
 }
 
+static int put_upload(const struct target *at, const Sfs__Upload *given)
+{
+    struct sfs_member_state *member = sfs_state_member(at->state, given->node);
+    if (!member || !sfs_state_member(at->state, member->object_store))
+        return fail_misfit(at);
+    SFS_TRY(SFS_GROW(member->uploads, member->upload_capacity, member->upload_count, at->err));
+    member->uploads[member->upload_count++] =
+        (struct sfs_open_upload){given->ticket, given->object};
+    return 0;
+}
+
+static void end_upload(const struct sfs_state *state, struct sfs_member_state *member,
+                       struct sfs_open_upload *upload, bool counts)
+{
+    *upload = member->uploads[--member->upload_count];
+    sfs_state_member(state, member->object_store)->copies_released += !counts;
+}
+
+static int end_given_upload(const struct target *at, const Sfs__Upload *given, bool counts)
+{
+    struct sfs_member_state *member = sfs_state_member(at->state, given->node);
+    struct sfs_open_upload *upload =
+        member ? sfs_member_upload(member, (struct sfs_open_upload){.object = given->object})
+               : NULL;
+    if (upload)
+        end_upload(at->state, member, upload, counts);
+    return 0;
+}
+
 static int put_member(const struct target *at, const Sfs__Member *given)
 {
     struct sfs_state *state = at->state;
@@ -134,6 +163,10 @@ static int put_member(const struct target *at, const Sfs__Member *given)
     }
     if (member->incarnation && member->incarnation != given->incarnation)
         release_staged_on(state, member->id);
+    while (member->upload_count > 0 && (member->incarnation != given->incarnation ||
+                                        member->object_store != given->object_store ||
+                                        given->presence != SFS__PRESENCE__ALIVE || given->stopped))
+        end_upload(state, member, member->uploads, false);
     bool moves_copies =
         member->copies > 0 && (member->presence != given->presence || member->duty != given->duty ||
                                member->stopped != given->stopped);
@@ -144,6 +177,7 @@ static int put_member(const struct target *at, const Sfs__Member *given)
     member->protocol = given->protocol;
     member->incarnation = given->incarnation;
     member->home = given->home;
+    member->object_store = given->object_store;
     member->stopped = given->stopped;
     memcpy(member->address, given->address, strlen(given->address) + 1);
     memcpy(member->zone, given->zone, strlen(given->zone) + 1);
@@ -166,6 +200,7 @@ static int make_shuffle(const struct target *at, uint64_t id, const Sfs__Shuffle
                                           .created_ns = made->created_ns,
                                           .user = made->user,
                                           .group = made->group,
+                                          .is_private = made->is_private,
                                           .settings = {SFS_IS(settings)},
                                           .header = {SFS_IS(header)},
                                           .progress = {SFS_IS(progress)},
@@ -421,7 +456,7 @@ static int set_settings(const struct target *at, Sfs__Settings given)
 {
     Sfs__Settings *settings = &at->shuffle->settings;
     if (given.partitions == 0 || given.partitions > SFS_MAX_PARTITIONS ||
-        given.replicas > SFS_MOST_COPIES)
+        given.replicas > SFS_MOST_REPLICAS)
         return fail_misfit(at);
     SFS_TRY(replace_bytes(at, &settings->text, given.text));
     given.base = settings->base;
@@ -463,6 +498,10 @@ static int apply_to_shuffle(const struct target *at, const Sfs__Effect *effect)
         return 0;
     case SFS__EFFECT__KIND_SETTINGS:
         return set_settings(at, *effect->settings);
+    case SFS__EFFECT__KIND_PRIVACY:
+        shuffle->is_private = effect->privacy->is_private;
+        outdate(at, shuffle, SFS_FALSIFIES);
+        return 0;
     case SFS__EFFECT__KIND_HEADER:
         return set_header(at, effect->header);
     case SFS__EFFECT__KIND_PROGRESS:
@@ -503,6 +542,12 @@ static int apply_effect(const struct target *at, const Sfs__Effect *effect)
         return add_run(at, effect->run);
     case SFS__EFFECT__KIND_MEMBER:
         return put_member(at, effect->member);
+    case SFS__EFFECT__KIND_UPLOAD:
+        return put_upload(at, effect->upload);
+    case SFS__EFFECT__KIND_UPLOAD_COUNTED:
+    case SFS__EFFECT__KIND_UPLOAD_ABANDONED:
+        return end_given_upload(at, effect->upload,
+                                effect->kind_case == SFS__EFFECT__KIND_UPLOAD_COUNTED);
     case SFS__EFFECT__KIND_MADE:
         return make_shuffle(at, effect->shuffle, effect->made);
     default:
@@ -538,6 +583,7 @@ static bool has_departed(const struct sfs_member_state *member)
 static void free_member(struct sfs_state *state, struct sfs_member_state *member)
 {
     HASH_DEL(state->members, member);
+    free(member->uploads);
     deallocate(state, member, sizeof *member);
 }
 

@@ -6,7 +6,7 @@
 /* All that a decision takes from outside the state. */
 struct sfs_occasion {
     uint64_t time_ns;
-    uint64_t fresh_id;   /* for a new shuffle */
+    uint64_t fresh_id;   /* for a new shuffle or object */
     size_t memory_limit; /* the state grows no further than this, and its totals half as far */
 };
 

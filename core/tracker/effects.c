@@ -49,6 +49,12 @@ void sfs_effect_settings(struct sfs_effects *effects, uint64_t shuffle, Sfs__Set
     ADD(effects, shuffle, SETTINGS, settings);
 }
 
+void sfs_effect_privacy(struct sfs_effects *effects, uint64_t shuffle, bool is_private)
+{
+    Sfs__Privacy privacy = {SFS_IS(privacy), .is_private = is_private};
+    ADD(effects, shuffle, PRIVACY, privacy);
+}
+
 void sfs_effect_header(struct sfs_effects *effects, uint64_t shuffle, Sfs__Header given)
 {
     Sfs__Header header = {SFS_IS(header), .fingerprint = given.fingerprint,
@@ -97,6 +103,15 @@ void sfs_effect_staged(struct sfs_effects *effects, const struct sfs_open_attemp
     ADD(effects, attempt->shuffle->id, STAGED, staged);
 }
 
+void sfs_effect_upload(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t node,
+                       struct sfs_open_upload open)
+{
+    Sfs__Upload upload = {SFS_IS(upload), .node = node, .ticket = open.ticket,
+                          .object = open.object};
+    add(effects, (Sfs__Effect){SFS_IS(effect), .kind_case = kind,
+                               .upload = SFS_KEEP(&effects->region, upload)});
+}
+
 void sfs_effect_note(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t shuffle,
                      const char *map, const char *text, uint64_t time_ns)
 {
@@ -136,7 +151,8 @@ Sfs__Member sfs_member_message(const struct sfs_member_state *member)
                          .home = member->home,
                          .stopped = member->stopped,
                          .zone = (char *)member->zone,
-                         .duty = member->duty};
+                         .duty = member->duty,
+                         .object_store = member->object_store};
 }
 
 Sfs__Attempt sfs_attempt_message(const struct sfs_open_attempt *attempt)
@@ -152,8 +168,12 @@ Sfs__Attempt sfs_attempt_message(const struct sfs_open_attempt *attempt)
 
 Sfs__Shuffle sfs_shuffle_message(const struct sfs_shuffle_state *shuffle)
 {
-    return (Sfs__Shuffle){SFS_IS(shuffle), .name = (char *)shuffle->name, .user = shuffle->user,
-                          .group = shuffle->group, .created_ns = shuffle->created_ns};
+    return (Sfs__Shuffle){SFS_IS(shuffle),
+                          .name = (char *)shuffle->name,
+                          .user = shuffle->user,
+                          .group = shuffle->group,
+                          .created_ns = shuffle->created_ns,
+                          .is_private = shuffle->is_private};
 }
 
 int sfs_settings_message(struct sfs_slice text, uint64_t version, Sfs__Settings *message,
@@ -171,6 +191,8 @@ int sfs_settings_message(struct sfs_slice text, uint64_t version, Sfs__Settings 
                                .ttl_ms = settings.ttl_ms,
                                .sync = settings.sync,
                                .list_empty = settings.list_empty,
-                               .replicas = (uint32_t)settings.replicas};
+                               .replicas = (uint32_t)settings.replicas,
+                               .quota = settings.quota,
+                               .needs_object = settings.tier == SFS_TIER_OBJECT};
     return 0;
 }

@@ -20,6 +20,7 @@ void sfs_effect_member(struct sfs_effects *effects, Sfs__Member member);
 void sfs_effect_made(struct sfs_effects *effects, uint64_t shuffle, Sfs__Shuffle made);
 void sfs_effect_removed(struct sfs_effects *effects, uint64_t shuffle);
 void sfs_effect_settings(struct sfs_effects *effects, uint64_t shuffle, Sfs__Settings settings);
+void sfs_effect_privacy(struct sfs_effects *effects, uint64_t shuffle, bool is_private);
 void sfs_effect_header(struct sfs_effects *effects, uint64_t shuffle, Sfs__Header given);
 void sfs_effect_progress(struct sfs_effects *effects, uint64_t shuffle, Sfs__Progress progress);
 void sfs_effect_map(struct sfs_effects *effects, uint64_t shuffle, const struct sfs_map *map);
@@ -28,6 +29,9 @@ void sfs_effect_attempt(struct sfs_effects *effects, uint64_t shuffle, Sfs__Atte
 void sfs_effect_attempt_ended(struct sfs_effects *effects, const struct sfs_open_attempt *attempt);
 void sfs_effect_staged(struct sfs_effects *effects, const struct sfs_open_attempt *attempt,
                        struct sfs_copy added);
+/* `kind` is UPLOAD, UPLOAD_COUNTED or UPLOAD_ABANDONED. */
+void sfs_effect_upload(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t node,
+                       struct sfs_open_upload open);
 /* `kind` is FAILURE, WARNINGS or LAST_ERROR. */
 void sfs_effect_note(struct sfs_effects *effects, Sfs__Effect__KindCase kind, uint64_t shuffle,
                      const char *map, const char *text, uint64_t time_ns);

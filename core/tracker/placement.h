@@ -1,5 +1,6 @@
 /* Which copies a map should have. It has at most `replicas` of them, each on another node, and a
- * new one takes the place of one that does not last. Not thread-safe. */
+ * new one takes the place of one that does not last. An object store keeps copies of its own, so a
+ * map with a sound object wants no others. Not thread-safe. */
 #pragma once
 
 #include "tracker/state.h"
@@ -15,7 +16,8 @@ bool sfs_copy_lasts(const struct sfs_state *state, const struct sfs_copy *copy);
 struct sfs_placement {
     bool is_lost;
     bool is_under_replicated; /* not lost, but with too few sound copies on running nodes */
-    /* If too few last, another copy is wanted, and this is the node to make it from. Else NULL. */
+    /* If too few last, another copy is wanted, and this is the node to make it from. Of a map with
+     * an object, it is a node that should give its copy up. Else NULL. */
     struct sfs_member_state *source;
 };
 

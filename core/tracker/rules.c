@@ -2,6 +2,7 @@
 
 #include "tracker/rules/copies.h"
 #include "tracker/rules/maps.h"
+#include "tracker/rules/objects.h"
 
 static int decide_about_shuffle(const struct sfs_matter *at)
 {
@@ -11,6 +12,8 @@ static int decide_about_shuffle(const struct sfs_matter *at)
         return sfs_decide_configure(at, request->configure);
     case SFS__REQUEST__OPERATION_FIX_SETTINGS:
         return sfs_rule_fix_settings(at, request->fix_settings->settings_version);
+    case SFS__REQUEST__OPERATION_SET_PRIVACY:
+        return sfs_decide_privacy(at, request->set_privacy);
     case SFS__REQUEST__OPERATION_SEAL:
         return sfs_decide_seal(at);
     case SFS__REQUEST__OPERATION_UNSEAL:
@@ -25,6 +28,8 @@ static int decide_about_shuffle(const struct sfs_matter *at)
         return sfs_decide_commit(at, request->commit);
     case SFS__REQUEST__OPERATION_ADD_COPY:
         return sfs_decide_add_copy(at, request->add_copy);
+    case SFS__REQUEST__OPERATION_ADD_OBJECT:
+        return sfs_decide_add_object(at, request->add_object);
     case SFS__REQUEST__OPERATION_END:
         return sfs_decide_end(at, request->end);
     case SFS__REQUEST__OPERATION_FAIL_MAP:
@@ -51,6 +56,10 @@ static int decide(struct sfs_matter *at)
         return sfs_decide_heartbeat(at, request->heartbeat);
     case SFS__REQUEST__OPERATION_LEAVE:
         return sfs_decide_leave(at);
+    case SFS__REQUEST__OPERATION_BEGIN_UPLOAD:
+        return sfs_decide_begin_upload(at, request->begin_upload);
+    case SFS__REQUEST__OPERATION_LIST_OLDEST:
+    case SFS__REQUEST__OPERATION_LIST_OBJECTS:
     case SFS__REQUEST__OPERATION_LIST_SHUFFLES:
     case SFS__REQUEST__OPERATION_LIST_ASSIGNED:
     case SFS__REQUEST__OPERATION_LIST_WANTED:

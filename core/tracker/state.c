@@ -96,6 +96,15 @@ struct sfs_holder *sfs_state_holder(const struct sfs_shuffle_state *shuffle, uin
     return NULL;
 }
 
+struct sfs_open_upload *sfs_member_upload(const struct sfs_member_state *member,
+                                          struct sfs_open_upload like)
+{
+    for (size_t i = 0; i < member->upload_count; i++)
+        if (member->uploads[i].ticket == like.ticket || member->uploads[i].object == like.object)
+            return &member->uploads[i];
+    return NULL;
+}
+
 struct sfs_note *sfs_note_find(struct sfs_note *notes, const char *map)
 {
     struct sfs_note *note;

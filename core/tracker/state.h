@@ -22,7 +22,7 @@ struct sfs_open_attempt {
     bool may_commit, restates_closing;
     uint64_t changed_at;
     size_t staged_count;
-    struct sfs_copy staged[SFS_MOST_COPIES - 1]; /* oldest first */
+    struct sfs_copy staged[SFS_MOST_REPLICAS - 1]; /* oldest first */
     struct sfs_member_state *member;
     struct sfs_shuffle_state *shuffle;
     struct sfs_open_attempt *prev, *next;               /* of its shuffle */
@@ -31,9 +31,14 @@ struct sfs_open_attempt {
     char map[];
 };
 
+/* See Upload in state.proto. */
+struct sfs_open_upload {
+    uint64_t ticket, object;
+};
+
 /* See Member in state.proto. */
 struct sfs_member_state {
-    uint64_t id, incarnation, home;
+    uint64_t id, incarnation, home, object_store;
     Sfs__Presence presence;
     uint32_t protocol;
     bool stopped;
@@ -42,6 +47,9 @@ struct sfs_member_state {
     uint64_t changed_at;
     uint64_t copies, copies_released, copies_wanted;
     struct sfs_open_attempt *attempts;
+    struct sfs_open_upload *uploads;
+    size_t upload_count, upload_capacity;
+    uint64_t sweeper; /* of an object store: the tracker's own note, which no effect touches */
     UT_hash_handle hh;
 };
 
@@ -67,6 +75,7 @@ struct sfs_totals_state {
 struct sfs_shuffle_state {
     uint64_t id, created_ns;
     uint32_t user, group;
+    bool is_private;
     Sfs__Settings settings;
     Sfs__Header header;
     Sfs__Progress progress;
@@ -132,6 +141,9 @@ bool sfs_state_map(const struct sfs_state *state, const struct sfs_shuffle_state
 size_t sfs_state_count_attempts(const struct sfs_shuffle_state *shuffle, const char *map);
 bool sfs_attempt_has_staged(const struct sfs_open_attempt *attempt, uint64_t copy_attempt);
 struct sfs_holder *sfs_state_holder(const struct sfs_shuffle_state *shuffle, uint64_t node);
+/* The one with that ticket or that object, or NULL. */
+struct sfs_open_upload *sfs_member_upload(const struct sfs_member_state *member,
+                                          struct sfs_open_upload like);
 struct sfs_note *sfs_note_find(struct sfs_note *notes, const char *map);
 /* The latest error that no retry has made good, or NULL. */
 const struct sfs_note *sfs_state_last_error(const struct sfs_shuffle_state *shuffle);

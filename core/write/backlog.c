@@ -19,10 +19,10 @@ _Static_assert(SFS_FRAME_SIZE - sizeof(struct part_header) <= UINT16_MAX, "any p
 #define STORED_SIZE (sizeof(struct frame_header) + SFS_MAX_STORED_FRAME)
 
 void sfs_backlog_init(struct sfs_backlog *backlog, struct sfs_claim *claim, bool compress,
-                      int scratch_fd)
+                      struct sfs_scratch_space *scratch)
 {
     *backlog = (struct sfs_backlog){claim, compress ? &sfs_codec_lz4 : &sfs_codec_none,
-                                    SFS_SCRATCH(scratch_fd)};
+                                    SFS_SCRATCH(scratch)};
 }
 
 static void free_buffer(struct sfs_backlog *backlog)
@@ -125,13 +125,13 @@ static ssize_t read_frame(struct sfs_backlog *backlog, uint64_t *offset, char *r
     struct frame_header header;
     SFS_TRY(sfs_scratch_read(file, &header, sizeof header, *offset, err));
     if (header.raw_length > SFS_FRAME_SIZE || header.stored_length > SFS_MAX_STORED_FRAME)
-        return SFS_FAIL(err, EIO, "the spill file %s is damaged", file->name);
+        return SFS_FAIL(err, EIO, "a spill file is damaged");
     char *stored = room + SFS_FRAME_SIZE;
     SFS_TRY(sfs_scratch_read(file, stored, header.stored_length, *offset + sizeof header, err));
     *offset += sizeof header + header.stored_length;
     if (sfs_frame_decode(backlog->codec, (struct sfs_slice){stored, header.stored_length},
                          header.hash, room, header.raw_length, err) < 0)
-        return SFS_FAIL_WITHIN(err, "the spill file %s is damaged", file->name);
+        return SFS_FAIL_WITHIN(err, "a spill file is damaged");
     return header.raw_length;
 }
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/budget.h"
-#include "base/scratch.h"
 #include "record/batch.h"
 #include "shufflefs_plugin.h"
+#include "volume/scratch.h"
 
 struct sfs_backlog {
     struct sfs_claim *claim;
@@ -17,7 +17,7 @@ struct sfs_backlog {
 };
 
 void sfs_backlog_init(struct sfs_backlog *backlog, struct sfs_claim *claim, bool compress,
-                      int scratch_fd);
+                      struct sfs_scratch_space *scratch);
 /* It is then empty. */
 void sfs_backlog_clear(struct sfs_backlog *backlog);
 

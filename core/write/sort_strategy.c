@@ -21,7 +21,7 @@ static int start(struct sfs_grouping *grouping, struct sfs_error *err)
                                                  : bench->recipe->most_per_key ? SFS_SORT_BY_KEY
                                                                                : SFS_SORT_COMBINING,
                                          .claim = bench->claim,
-                                         .scratch_fd = bench->output->store->scratch_fd,
+                                         .scratch = &bench->output->footprint->scratch,
                                          .partitions = combines ? SFS_PARTITIONS_WANTED
                                                                 : SFS_PARTITIONS_GIVEN};
     if (!(sorting_of(grouping)->sorter = sfs_sorter_new(&options, err)))

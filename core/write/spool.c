@@ -13,9 +13,10 @@ struct sfs_spooled {
     const char *bytes;
 };
 
-void sfs_spool_init(struct sfs_spool *spool, struct sfs_claim *claim, int scratch_fd)
+void sfs_spool_init(struct sfs_spool *spool, struct sfs_claim *claim,
+                    struct sfs_scratch_space *scratch)
 {
-    *spool = (struct sfs_spool){.memory.claim = claim, .file = SFS_SCRATCH(scratch_fd)};
+    *spool = (struct sfs_spool){.memory.claim = claim, .file = SFS_SCRATCH(scratch)};
 }
 
 void sfs_spool_free(struct sfs_spool *spool)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/scratch.h"
 #include "store/output.h"
+#include "volume/scratch.h"
 
 struct sfs_spool {
     struct sfs_arena memory;
@@ -15,7 +15,8 @@ struct sfs_spool {
     bool overflows; /* memory is full and stays so, and later frames go straight to the file */
 };
 
-void sfs_spool_init(struct sfs_spool *spool, struct sfs_claim *claim, int scratch_fd);
+void sfs_spool_init(struct sfs_spool *spool, struct sfs_claim *claim,
+                    struct sfs_scratch_space *scratch);
 void sfs_spool_free(struct sfs_spool *spool);
 
 int sfs_spool_add(struct sfs_spool *spool, const struct sfs_frame *frames, size_t count,

@@ -62,9 +62,9 @@ static int start(struct sfs_grouping *grouping, struct sfs_error *err)
     struct streams *streams = streams_of(grouping);
     const struct sfs_workbench *bench = grouping->bench;
     const struct sfs_settings *settings = &bench->recipe->settings;
-    int scratch_fd = bench->output->store->scratch_fd;
-    sfs_spool_init(&streams->spool, bench->claim, scratch_fd);
-    sfs_backlog_init(&streams->backlog, bench->claim, settings->spill_compress, scratch_fd);
+    struct sfs_scratch_space *scratch = &bench->output->footprint->scratch;
+    sfs_spool_init(&streams->spool, bench->claim, scratch);
+    sfs_backlog_init(&streams->backlog, bench->claim, settings->spill_compress, scratch);
     streams->count = settings->partitions;
     bool joined = bench->output->side.layout == SFS_LAYOUT_JOINED;
     return sfs_grouping_start_encoder(grouping, joined ? add_to_spool : NULL, err);

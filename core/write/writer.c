@@ -176,7 +176,7 @@ static int start_parser(struct sfs_writer *writer, struct sfs_error *err)
 {
     struct sfs_parser_options parsing = {writer->recipe, SFS_STREAM_MAP,
                                          add_batch,      writer,
-                                         &writer->claim, writer->bench.output->store->scratch_fd};
+                                         &writer->claim, &writer->bench.output->footprint->scratch};
     sfs_parser_free(writer->parser);
     return (writer->parser = sfs_parser_new(&parsing, err)) ? 0 : -1;
 }
@@ -187,7 +187,7 @@ static int start(struct sfs_writer *writer, const struct sfs_writer_options *opt
     SFS_LOCKED(&writer->lock);
     const struct sfs_settings *settings = &writer->recipe->settings;
     sfs_backlog_init(&writer->unplaced, &writer->claim, settings->spill_compress,
-                     options->store->scratch_fd);
+                     &options->footprint->scratch);
     if (options->map && options->map[0])
         writer->lots = sfs_lots_of_map(settings->seed, options->map);
     else
@@ -200,9 +200,9 @@ static int start(struct sfs_writer *writer, const struct sfs_writer_options *opt
                                  .partitions = settings->partitions,
                                  .layout = kind->layout(settings)};
     (void)snprintf(side.codec, sizeof side.codec, "%s", settings->compress);
-    writer->bench =
-        (struct sfs_workbench){writer->recipe, &writer->claim, options->workers,
-                               sfs_output_new(options->store, &side, &writer->claim, err)};
+    writer->bench = (struct sfs_workbench){
+        writer->recipe, &writer->claim, options->workers,
+        sfs_output_new(options->store, &side, &writer->claim, options->footprint, err)};
     if (!writer->bench.output || start_parser(writer, err) < 0)
         return -1;
     writer->strategy = kind->strategy(&writer->bench);
@@ -305,7 +305,7 @@ static int place_waiting_records(struct sfs_writer *writer, const char *name, st
     writer->lots = sfs_lots_of_map(writer->recipe->settings.seed, name);
     writer->awaits_name = false;
     struct sfs_parser_options parsing = {writer->recipe, SFS_STREAM_STORED, add_batch,
-                                         writer,         &writer->claim,    unplaced->file.dir_fd};
+                                         writer,         &writer->claim,    unplaced->file.space};
     SFS_AUTO_PARSER struct sfs_parser *parser = sfs_parser_new(&parsing, err);
     uint64_t fingerprint;
     if (!parser ||

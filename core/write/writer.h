@@ -10,6 +10,7 @@
 struct sfs_writer_options {
     struct sfs_recipe *recipe;
     struct sfs_store *store;
+    struct sfs_footprint *footprint;
     struct sfs_pool *workers;
     uint64_t shuffle, attempt;
     const char *map; /* its name; NULL or empty if only sfs_writer_finish will tell */

@@ -85,6 +85,9 @@ static struct name name_of(int fd, const char *suffix)
 static bool is_step(const struct plan *plan, const char *call, const char *path)
 {
     static _Thread_local bool merges;
+    /* A disk that has failed is tried again in the background, which is no part of any commit. */
+    if (strstr(path, "/scratch/trial"))
+        return false;
     merges |= strstr(path, ".merging") != NULL;
     return plan->of_merges ? merges : strcmp(call, "remove") != 0;
 }

@@ -21,7 +21,9 @@ static void write_map(struct sfs_store *store)
     sfs_claim_open(&claim, store->options.budget);
     struct sfs_side_file side = {
         .shuffle = SHUFFLE, .attempt = ATTEMPT, .codec = "none", .partitions = BLOCKS + 1};
-    struct sfs_output *output = sfs_output_new(store, &side, &claim, &err);
+    struct sfs_footprint footprint;
+    sfs_footprint_init(&footprint, store->quotas, &store->disks, (struct sfs_payer){SHUFFLE});
+    struct sfs_output *output = sfs_output_new(store, &side, &claim, &footprint, &err);
     REQUIRE(output);
     for (uint32_t i = 0; i < BLOCKS * FRAMES_PER_BLOCK; i++) {
         struct sfs_frame frame = {i / FRAMES_PER_BLOCK, FRAME_LENGTH, FRAME_LENGTH, 1,

@@ -9,6 +9,7 @@
 #include "record/parser.h"
 #include "record/partitioner.h"
 #include "sort/sorter.h"
+#include "store/store.h"
 
 #include <fcntl.h>
 
@@ -52,7 +53,7 @@ struct run {
 };
 
 static struct sfs_budget *budget;
-static int scratch_fd;
+static struct sfs_store *store;
 
 static int add_batch(void *context, struct sfs_batch *batch, struct sfs_error *err)
 {
@@ -97,13 +98,13 @@ static bool shuffle(struct run run, struct sfs_slice map, size_t step)
     struct sfs_error err;
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, budget);
-    struct sfs_sorter_options options = {run.recipe, SFS_SORT_BY_PARTITION, &claim, scratch_fd,
+    struct sfs_sorter_options options = {run.recipe, SFS_SORT_BY_PARTITION, &claim, &store->scratch,
                                          .finishes = true};
     if (sfs_recipe_computes(run.recipe))
         options.mode = run.recipe->combiner_count ? SFS_SORT_COMBINING : SFS_SORT_BY_KEY;
     run.sorter = sfs_sorter_new(&options, &err);
     struct sfs_parser_options parsing = {run.recipe, SFS_STREAM_MAP, add_batch,
-                                         &run,       &claim,         scratch_fd};
+                                         &run,       &claim,         &store->scratch};
     struct sfs_parser *parser = sfs_parser_new(&parsing, &err);
     REQUIRE(run.sorter && parser);
 
@@ -131,8 +132,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct sfs_error err;
     if (!budget) {
         budget = sfs_budget_new(64 * SFS_MIB, &err);
-        scratch_fd = sfs_open(AT_FDCWD, work_directory(), O_RDONLY, &err);
-        REQUIRE(budget && scratch_fd >= 0);
+        store = sfs_store_open(&(struct sfs_store_options){work_directory()}, &err);
+        REQUIRE(budget && store);
     }
 
     struct sfs_slice input = {(const char *)data, size};

@@ -88,8 +88,8 @@ static void check_files(const struct sfs_side_file *side)
 {
     for (size_t i = 0; i < side->frame_count; i++) {
         REQUIRE(sfs_side_file_end_of_file(side, i) > i);
-        REQUIRE(
-            !strstr(sfs_path_of(sfs_file_of_block(side, side->frames[i].partition)).text, ".."));
+        REQUIRE(!strstr(sfs_path_of(sfs_file_of_block(NULL, side, side->frames[i].partition)).text,
+                        ".."));
     }
 }
 

@@ -122,3 +122,15 @@ size_t count_entries(const char *directory)
     SUCCEEDS(sfs_list_directory(AT_FDCWD, directory, count_entry, &count, &problem));
     return count;
 }
+
+struct sfs_store *bare_store(void)
+{
+    return MADE(sfs_store_open(&(struct sfs_store_options){"."}, &problem));
+}
+
+struct sfs_footprint *footprint_in(struct sfs_store *store, uint64_t shuffle)
+{
+    static _Thread_local struct sfs_footprint footprint;
+    sfs_footprint_init(&footprint, store->quotas, &store->disks, (struct sfs_payer){shuffle});
+    return &footprint;
+}

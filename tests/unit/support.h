@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/io.h"
 #include "base/scope.h"
 #include "record/parser.h"
+#include "store/store.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -57,6 +59,13 @@ struct sfs_recipe *recipe_of(const char *settings);
 /* Feeds a whole map: `first` bytes, then `step` at a time. Failures go to `problem`. */
 int parse_in_pieces(const struct sfs_recipe *recipe, struct sfs_slice map, size_t first,
                     size_t step, sfs_batch_fn *sink, void *context);
+
+/* In the working directory. */
+struct sfs_store *bare_store(void);
+SFS_DEFINE_SCOPED(sfs_store, sfs_store_close)
+#define AUTO_STORE SFS_AUTO(sfs_store_close_scoped)
+/* The next call makes it anew. */
+struct sfs_footprint *footprint_in(struct sfs_store *store, uint64_t shuffle);
 
 /* Paths are relative to the working directory. */
 void read_file(const char *path, struct sfs_buffer *out);

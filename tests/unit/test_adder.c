@@ -54,7 +54,7 @@ static int collect(void *out, uint32_t partition, struct sfs_slice key, struct s
 static void damage_the_only_file(void)
 {
     glob_t found;
-    assert_int_equal(glob("*", 0, NULL, &found), 0);
+    assert_int_equal(glob("scratch/*", 0, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, 1);
     flip_byte(found.gl_pathv[0], 100);
     globfree(&found);
@@ -63,12 +63,11 @@ static void damage_the_only_file(void)
 static int combine(struct adding *adding, struct sfs_slice map, struct sfs_buffer *out)
 {
     SFS_AUTO_RECIPE struct sfs_recipe *recipe = adding->recipe = recipe_of(adding->settings);
-    SFS_AUTO_FD int scratch_fd = sfs_open(AT_FDCWD, ".", O_RDONLY, &problem);
-    SUCCEEDS(scratch_fd);
+    AUTO_STORE struct sfs_store *store = bare_store();
     struct sfs_budget *budget = MADE(sfs_budget_new(adding->memory, &problem));
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, budget);
-    struct sfs_sorter_options options = {recipe, SFS_SORT_COMBINING, &claim, scratch_fd,
+    struct sfs_sorter_options options = {recipe, SFS_SORT_COMBINING, &claim, &store->scratch,
                                          adding->is_given_partitions ? SFS_PARTITIONS_GIVEN
                                                                      : SFS_PARTITIONS_WANTED};
     adding->sorter = MADE(sfs_sorter_new(&options, &problem));
@@ -82,7 +81,7 @@ static int combine(struct adding *adding, struct sfs_slice map, struct sfs_buffe
 
     sfs_sorter_free(adding->sorter);
     assert_int_equal(sfs_budget_used(budget), 0);
-    assert_int_equal(count_entries("."), 0);
+    assert_int_equal(count_entries("scratch"), 0);
     sfs_claim_close(&claim);
     sfs_budget_free(budget);
     return result;

@@ -55,14 +55,14 @@ static void assert_copy(struct sfs_store *store, uint64_t shuffle, size_t expect
 
 TEST(many_holdings_take_few_bytes_each_and_are_copied_in_order)
 {
-    enum { SHUFFLES = 8, MAPS = 400000, MOST_BYTES_EACH = 30 };
+    enum { SHUFFLES = 8, MAPS = 400000, MOST_BYTES_EACH = 32 };
     for (int scattered = 0; scattered < 2; scattered++) {
-        struct sfs_store *store = MADE(sfs_store_open(&(struct sfs_store_options){"."}, &problem));
+        struct sfs_store *store = bare_store();
         size_t before = heap_in_use();
         /* A running node adds them in order, and a restart as the directory lists them. */
         for (uint64_t i = 0; i < MAPS; i++) {
             struct sfs_holding holding = {SHUFFLES - i % SHUFFLES, scattered ? sfs_mix(i) : i};
-            SUCCEEDS(sfs_holding_add(store, holding, NULL, &problem));
+            SUCCEEDS(sfs_holding_add(store, store->home, holding, NULL, &problem));
         }
         print_message("%.1f bytes a map\n", (double)(heap_in_use() - before) / MAPS);
         assert_true(heap_in_use() - before <= (size_t)MAPS * MOST_BYTES_EACH);

@@ -70,7 +70,8 @@ static void write_map(uint64_t attempt)
     sfs_claim_open(&claim, options.budget);
     struct sfs_side_file side = {
         .shuffle = SHUFFLE, .attempt = attempt, .codec = "none", .partitions = partitions};
-    struct sfs_output *output = MADE(sfs_output_new(store, &side, &claim, &problem));
+    struct sfs_output *output =
+        MADE(sfs_output_new(store, &side, &claim, footprint_in(store, side.shuffle), &problem));
     for (uint32_t partition = 0; partition < partitions; partition++) {
         char block[LONGEST_BLOCK];
         fill_block(attempt, partition, block);
@@ -153,7 +154,7 @@ static int check_partition(uint64_t first, uint64_t last, uint32_t partition,
     struct sfs_block_request request = {0, SHUFFLE, &sfs_codec_none, pieces, last - first + 1};
     for (size_t i = 0; i < request.count; i++)
         pieces[i] = (struct sfs_piece){partition % 4 ? last - i : first + i, partition};
-    SFS_TRY(store->source.run[SFS_BLOCKS_MEASURE](&store->source, &request, err));
+    SFS_TRY(store->source.run(&store->source, SFS_BLOCKS_MEASURE, &request, err));
     SFS_AUTO_FREE char *out = MADE(sfs_calloc(request.count, LONGEST_BLOCK, err));
     size_t count = 0;
     for (size_t i = 0; i < request.count; i++) {
@@ -168,7 +169,7 @@ static int check_partition(uint64_t first, uint64_t last, uint32_t partition,
     }
     if ((request.count = count) == 0)
         return 0;
-    return store->source.run[SFS_BLOCKS_READ](&store->source, &request, err)
+    return store->source.run(&store->source, SFS_BLOCKS_READ, &request, err)
                ?: compare(&request, err) ?: read_as_a_peer(&request, meanwhile, err) ?: compare(&request, err);
 }
 
@@ -182,7 +183,7 @@ static int check_maps(uint64_t first, uint64_t last)
                                             .pieces = &(struct sfs_piece){attempt},
                                             .count = 1,
                                             .sizes = &sizes};
-        SFS_TRY(store->source.run[SFS_BLOCKS_LIST](&store->source, &request, &problem));
+        SFS_TRY(store->source.run(&store->source, SFS_BLOCKS_LIST, &request, &problem));
         for (uint32_t partition = 0; partition < partitions; partition++)
             assert_int_equal(sfs_sizes_bytes(&sizes, partition, partition + 1),
                              block_length(attempt, partition));

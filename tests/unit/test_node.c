@@ -171,7 +171,7 @@ TEST(a_damaged_map_is_named_fails_reads_and_can_be_written_again)
     globfree(&data);
 
     SFS_AUTO_BUFFER struct sfs_buffer named = {0};
-    struct sfs_check check = {"store", note_damage, &named};
+    struct sfs_check check = {"store", .on_damage = note_damage, .context = &named};
     SUCCEEDS(sfs_check_store(&check, &problem));
     assert_text(&named, "'job' 'a'");
 

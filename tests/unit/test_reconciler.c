@@ -94,9 +94,10 @@ TEST(a_damaged_map_heals_only_when_its_bytes_are_right)
     write_map(&writer, "a");
     uint64_t attempt = facts_of("a").map.content;
     char data[PATH_MAX];
-    (void)snprintf(
-        data, sizeof data, "writer/shuffles/%s",
-        sfs_path_of(sfs_file_of_map(sfs_shuffle_id(writer.job), attempt, SFS_FILE_DATA)).text);
+    (void)snprintf(data, sizeof data, "writer/%s",
+                   sfs_path_of((struct sfs_stored_file){NULL, sfs_shuffle_id(writer.job), attempt,
+                                                        0, SFS_FILE_DATA})
+                       .text);
     flip_byte(data, 0);
     assert_true(sfs_holding_mark_damaged(writer.node.runtime->store, attempt));
     assert_false(reconcile());
@@ -134,7 +135,7 @@ TEST(nothing_is_deleted_on_the_word_of_a_tracker_that_has_forgotten)
     assert_int_equal(count_outputs(&writer), 1);
 
     struct sfs_identity saved;
-    SUCCEEDS(sfs_identity_load(writer.node.runtime->store->root_fd, &saved, &problem));
+    SUCCEEDS(sfs_identity_load(writer.node.runtime->store->home->fd, &saved, &problem));
     assert_int_equal(saved.seen.sequence, sfs_link_identity(writer.node.link).seen.sequence);
 }
 

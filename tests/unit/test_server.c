@@ -66,9 +66,9 @@ static void start(bool thread_per_connection, bool is_tracker, int awaited)
         options.trackers[1] = (struct sfs_tracker_route){"/v7/tracker", &tracker};
     SUCCEEDS(sfs_listen("127.0.0.1:0", &rig.listener, &problem));
     rig.server = MADE(sfs_server_start(&options, &rig.listener, &problem));
-    rig.remote =
-        (struct sfs_remote){.client = MADE(sfs_http_client_new(&access, PATIENCE_MS, &problem)),
-                            .find_peer = find_peer};
+    rig.remote = (struct sfs_remote){
+        .client = MADE(sfs_http_client_new(&(struct sfs_http_options){PATIENCE_MS}, &problem)),
+        .find_peer = find_peer};
     sfs_remote_init(&rig.remote);
     rig.tracker =
         (struct sfs_remote_tracker){rig.remote.client, rig.listener.address, "/v7/tracker"};
@@ -176,7 +176,7 @@ TEST(a_refusal_blames_a_piece_only_when_one_is_the_cause)
         struct sfs_block_request request = {rig.store->identity.node + is_other_node,
                                             .pieces = pieces, .count = 2, .wait = &wait,
                                             .culprit = 1};
-        FAILS(rig.remote.blocks.run[SFS_BLOCKS_MEASURE](&rig.remote.blocks, &request, &problem),
+        FAILS(rig.remote.blocks.run(&rig.remote.blocks, SFS_BLOCKS_MEASURE, &request, &problem),
               EIO);
         assert_false(problem.is_final);
         assert_int_equal(request.culprit, is_other_node ? SFS_UNKNOWN_PIECE : 0);

@@ -39,12 +39,11 @@ static int collect(void *out, uint32_t partition, struct sfs_slice key, struct s
 static int sort(struct sorting *sorting, struct sfs_slice map, size_t piece, struct sfs_buffer *out)
 {
     SFS_AUTO_RECIPE struct sfs_recipe *recipe = sorting->recipe = recipe_of(sorting->settings);
-    SFS_AUTO_FD int scratch_fd = sfs_open(AT_FDCWD, ".", O_RDONLY, &problem);
-    SUCCEEDS(scratch_fd);
+    AUTO_STORE struct sfs_store *store = bare_store();
     struct sfs_budget *budget = MADE(sfs_budget_new(sorting->memory, &problem));
     struct sfs_claim claim = {0};
     sfs_claim_open(&claim, budget);
-    struct sfs_sorter_options options = {recipe, sorting->mode, &claim, scratch_fd};
+    struct sfs_sorter_options options = {recipe, sorting->mode, &claim, &store->scratch};
     sorting->sorter = MADE(sfs_sorter_new(&options, &problem));
 
     int result = parse_in_pieces(recipe, map, piece, piece, add, sorting);
@@ -54,7 +53,7 @@ static int sort(struct sorting *sorting, struct sfs_slice map, size_t piece, str
 
     sfs_sorter_free(sorting->sorter);
     assert_int_equal(sfs_budget_used(budget), 0);
-    assert_int_equal(count_entries("."), 0);
+    assert_int_equal(count_entries("scratch"), 0);
     sfs_claim_close(&claim);
     sfs_budget_free(budget);
     return result;

@@ -48,7 +48,8 @@ static void write_map(enum sfs_layout layout, uint64_t attempt, bool finished)
     sfs_claim_open(&claim, options.budget);
     struct sfs_side_file side = {
         .shuffle = SHUFFLE, .attempt = attempt, .codec = "none", .partitions = 3, .layout = layout};
-    struct sfs_output *output = MADE(sfs_output_new(store, &side, &claim, &problem));
+    struct sfs_output *output =
+        MADE(sfs_output_new(store, &side, &claim, footprint_in(store, side.shuffle), &problem));
     SUCCEEDS(sfs_output_append(output, frames, bytes, SFS_COUNT(frames), &problem));
     if (finished)
         SUCCEEDS(sfs_output_finish(output, "map", (struct sfs_digest){{5, 6}}, false, &problem));
@@ -61,7 +62,7 @@ static int read_map(uint64_t attempt)
     char out[7] = "";
     struct sfs_piece pieces[] = {{attempt, 0, 1, 4, out}, {attempt, 2, 0, 2, out + 4}};
     struct sfs_block_request request = {0, SHUFFLE, &sfs_codec_none, pieces, SFS_COUNT(pieces)};
-    SFS_TRY(store->source.run[SFS_BLOCKS_READ](&store->source, &request, &problem));
+    SFS_TRY(store->source.run(&store->source, SFS_BLOCKS_READ, &request, &problem));
     assert_string_equal(out, "bcdexy");
     return 0;
 }
@@ -143,7 +144,8 @@ TEST(many_small_blocks_read_right_in_any_order)
     sfs_claim_open(&claim, options.budget);
     struct sfs_side_file side = {
         .shuffle = SHUFFLE, .attempt = 1, .codec = "none", .partitions = BLOCKS};
-    struct sfs_output *output = MADE(sfs_output_new(store, &side, &claim, &problem));
+    struct sfs_output *output =
+        MADE(sfs_output_new(store, &side, &claim, footprint_in(store, side.shuffle), &problem));
     for (uint32_t partition = 0; partition < BLOCKS; partition++) {
         const char *bytes = all.bytes + (size_t)partition * BLOCK;
         struct sfs_frame frame = {partition, BLOCK, BLOCK, 1, .hash = sfs_hash(bytes, BLOCK)};
@@ -159,7 +161,7 @@ TEST(many_small_blocks_read_right_in_any_order)
         char out[BLOCK];
         struct sfs_piece piece = {1, orders[step / BLOCKS], 0, BLOCK, out};
         struct sfs_block_request request = {0, SHUFFLE, &sfs_codec_none, &piece, 1};
-        SUCCEEDS(store->source.run[SFS_BLOCKS_READ](&store->source, &request, &problem));
+        SUCCEEDS(store->source.run(&store->source, SFS_BLOCKS_READ, &request, &problem));
         assert_memory_equal(out, all.bytes + (size_t)piece.partition * BLOCK, BLOCK);
     }
     close_store();

@@ -36,9 +36,8 @@ static int print_partitions(const char *path, struct sfs_error *err)
     SFS_AUTO_PARSER struct sfs_parser *parser = NULL;
     if (sfs_result_has_header(&result) &&
         (!(recipe = sfs_result_recipe(&result, "0", true, err)) ||
-         !(parser = sfs_parser_new(&(struct sfs_parser_options){recipe, SFS_STREAM_STORED,
-                                                                ignore_records, .scratch_fd = -1},
-                                   err))))
+         !(parser = sfs_parser_new(
+               &(struct sfs_parser_options){recipe, SFS_STREAM_STORED, ignore_records}, err))))
         return -1;
     struct joining joining = {parser};
     struct sfs_site *site = result.job.site;

@@ -180,7 +180,7 @@ static int learn_header(struct table *table, struct sfs_error *err)
     SFS_TRY(sfs_buffer_check(&table->header, err) ?: sfs_buffer_check(&key, err));
     SFS_AUTO_RECIPE struct sfs_recipe *recipe =
         sfs_result_recipe(table->result, key.bytes, false, err);
-    struct sfs_parser_options options = {recipe, SFS_STREAM_STORED, take_names, table, NULL, -1};
+    struct sfs_parser_options options = {recipe, SFS_STREAM_STORED, take_names, table};
     SFS_AUTO_PARSER struct sfs_parser *parser = recipe ? sfs_parser_new(&options, err) : NULL;
     return parser ? sfs_parser_feed(parser, line, err) : -1;
 }
@@ -216,7 +216,7 @@ static int read_partitions(struct table *table, struct sfs_error *err)
 {
     const struct sfs_job_tasks *parts = &table->result->parts;
     struct sfs_site *site = table->result->job.site;
-    struct sfs_parser_options options = {table->recipe, SFS_STREAM_STORED, gather, table, NULL, -1};
+    struct sfs_parser_options options = {table->recipe, SFS_STREAM_STORED, gather, table};
     for (size_t i = 0; i < parts->count; i++, table->progress.done++) {
         SFS_AUTO_PARSER struct sfs_parser *parser = table->parser = sfs_parser_new(&options, err);
         if (!parser)

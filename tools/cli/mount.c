@@ -36,25 +36,45 @@ static bool lies_within(const char *path, const char *directory)
 }
 
 /* The daemon leaves the working directory, and must not keep its store inside its own mount. */
+static int anchor_directory(char **directory, const char *mount_point, struct sfs_error *err)
+{
+    SFS_AUTO_BUFFER struct sfs_buffer path = {0};
+    SFS_AUTO_FREE char *resolved = *directory ? realpath(*directory, NULL) : NULL;
+    SFS_AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!*directory)
+        SFS_TRY(default_store(mount_point, &path, err));
+    else if (resolved || **directory == '/')
+        sfs_buffer_printf(&path, "%s", resolved ?: *directory);
+    else if (here)
+        sfs_buffer_printf(&path, "%s/%s", here, *directory);
+    else
+        return SFS_FAIL_ERRNO(err, "cannot find the working directory");
+    SFS_TRY(sfs_buffer_check(&path, err));
+    free(*directory);
+    if (!(*directory = sfs_slice_copy(sfs_buffer_slice(&path), err)))
+        return -1;
+    if (lies_within(*directory, mount_point))
+        return SFS_FAIL(err, EINVAL, "the store %s lies within the mount point", *directory);
+    return 0;
+}
+
 static int choose_store(struct sfs_node_options *node, const char *mount_point,
                         struct sfs_error *err)
 {
-    SFS_AUTO_BUFFER struct sfs_buffer path = {0};
-    SFS_AUTO_FREE char *resolved = node->store ? realpath(node->store, NULL) : NULL;
-    SFS_AUTO_FREE char *here = getcwd(NULL, 0);
-    if (!node->store)
-        SFS_TRY(default_store(mount_point, &path, err));
-    else if (resolved || node->store[0] == '/')
-        sfs_buffer_printf(&path, "%s", resolved ?: node->store);
-    else if (here)
-        sfs_buffer_printf(&path, "%s/%s", here, node->store);
-    else
-        return SFS_FAIL_ERRNO(err, "cannot find the working directory");
-    sfs_buffer_put(&path, '\0');
-    SFS_TRY(sfs_buffer_check(&path, err));
-    if (lies_within(path.bytes, mount_point))
-        return SFS_FAIL(err, EINVAL, "the store %s lies within the mount point", path.bytes);
-    return sfs_node_options_set(node, "store", path.bytes, err);
+    for (char **disk = node->disks; *disk; disk++)
+        SFS_TRY(anchor_directory(disk, mount_point, err));
+    return anchor_directory(&node->store, mount_point, err);
+}
+
+static void warn_of_unused_stores(const struct sfs_arguments *arguments)
+{
+    const char *last = sfs_flag_value(arguments, "store");
+    for (const struct sfs_flag *flag = arguments->flags;
+         flag < arguments->flags + arguments->flag_count; flag++)
+        if (strcmp(flag->name, "store") == 0 && strcmp(flag->value, last) != 0)
+            sfs_tell("warning: only the last --store counts, so %s is not used; give further disks "
+                     "with --disk",
+                     flag->value);
 }
 
 static int resolve_spark_dir(const char *given, const char *mount_point, char **resolved,
@@ -94,6 +114,7 @@ static int run_mount(const struct sfs_arguments *arguments)
         if (!sfs_is_own_flag(arguments, flag->name) &&
             sfs_node_options_set(&node, flag->name, flag->value ?: "true", &err) < 0)
             return sfs_misuse(arguments, "%s", err.message);
+    warn_of_unused_stores(arguments);
     const char *directory = arguments->operands[0];
     if (mkdir(directory, 0777) < 0 && errno != EEXIST && errno != ENOTCONN) {
         sfs_error_from_errno(&err, "cannot make the mount point %s", directory);

@@ -14,17 +14,6 @@ struct short_text {
     char text[96];
 };
 
-static struct short_text size_text(double bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    size_t unit = 0;
-    for (; bytes >= 1024 && unit + 1 < SFS_COUNT(units); unit++)
-        bytes /= 1024;
-    struct short_text size;
-    (void)snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, bytes, units[unit]);
-    return size;
-}
-
 static const char *text_in(const json_t *object, const char *name)
 {
     return json_string_value(json_object_get(object, name)) ?: "";
@@ -117,10 +106,10 @@ static void print_partitions(const json_t *partitions)
     size_t count = json_array_size(partitions), step = (count + MOST_BARS - 1) / MOST_BARS;
     struct extent all = measure(partitions, 0, count);
     if (all.records > 0 || all.bytes == 0)
-        sfs_print_line("%zu partitions, %s, %lld records", count, size_text((double)all.bytes).text,
-                       all.records);
+        sfs_print_line("%zu partitions, %s, %lld records", count,
+                       sfs_size_text((uint64_t)all.bytes).text, all.records);
     else
-        sfs_print_line("%zu partitions, %s", count, size_text((double)all.bytes).text);
+        sfs_print_line("%zu partitions, %s", count, sfs_size_text((uint64_t)all.bytes).text);
     if (all.bytes == 0)
         return;
     double skew = (double)all.largest * (double)count / (double)all.bytes;
@@ -134,7 +123,7 @@ static void print_partitions(const json_t *partitions)
         char label[48], bar[BAR_WIDTH + 1] = "";
         (void)snprintf(label, sizeof label, last > first ? "%zu-%zu" : "%zu", first, last);
         memset(bar, '#', (size_t)((largest * BAR_WIDTH + all.largest - 1) / all.largest));
-        sfs_print_line("%15s %10s %s", label, size_text((double)largest).text, bar);
+        sfs_print_line("%15s %10s %s", label, sfs_size_text((uint64_t)largest).text, bar);
     }
 }
 
@@ -177,12 +166,15 @@ static int print_summary(void *mount_point, int dir_fd, const char *name, struct
     char path[SFS_NAME_SIZE + sizeof "/status"];
     (void)snprintf(path, sizeof path, "%s/status", name);
     json_auto_t *status = sfs_read_json(mount_point, path, err);
+    if (!status && err->code == EACCES)
+        sfs_print_line("shuffle %s: private", name);
     if (!status)
-        return err->code == ENOENT ? 0 : -1; /* removed since it was listed */
+        return err->code == EACCES || err->code == ENOENT ? 0
+                                                          : -1; /* or removed since it was listed */
     const json_t *partitions = json_object_get(status, "partitions");
     sfs_print_line(
         "shuffle %s: %s, %s, %zu failed, %zu lost", name, progress_text(status).text,
-        size_text((double)measure(partitions, 0, json_array_size(partitions)).bytes).text,
+        sfs_size_text((uint64_t)measure(partitions, 0, json_array_size(partitions)).bytes).text,
         json_array_size(json_object_get(status, "failed")),
         json_array_size(json_object_get(status, "lost")));
     return 0;
@@ -208,10 +200,10 @@ static int print_node(const char *mount_point, struct sfs_error *err)
     if (strcmp(text_in(node, "state"), "alive") != 0 && text_in(node, "state")[0])
         sfs_print_line("state: %s", text_in(node, "state"));
     sfs_print_line("store: %s", text_in(node, "store"));
-    sfs_print_line("memory: %s of %s", size_text((double)number_in(node, "memory_used")).text,
-                   size_text((double)number_in(node, "memory_budget")).text);
+    sfs_print_line("memory: %s of %s", sfs_size_text((uint64_t)number_in(node, "memory_used")).text,
+                   sfs_size_text((uint64_t)number_in(node, "memory_budget")).text);
     sfs_print_line("fetched: %s in %lld requests",
-                   size_text((double)number_in(node, "fetched_bytes")).text,
+                   sfs_size_text((uint64_t)number_in(node, "fetched_bytes")).text,
                    number_in(node, "fetch_requests"));
     print_peers(node);
     if (text_in(node, "etcd_error")[0])

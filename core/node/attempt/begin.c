@@ -28,6 +28,9 @@ static int check_may_write(const struct sfs_attempt *attempt, const struct sfs_r
                         "this node can only read: without --listen no peer could fetch its maps");
     if (attempt->attempts->runtime->duty != SFS__DUTY__SERVING)
         return SFS_FAIL(err, EROFS, "this node is being drained, and takes no new maps");
+    if (recipe->settings.tier == SFS_TIER_OBJECT && !attempt->attempts->runtime->bucket)
+        return SFS_FAIL(err, EINVAL,
+                        "tier=object needs a node that is mounted with --object-store");
     if (recipe->settings.format == SFS_FILES && !attempt->folder)
         return SFS_FAIL(err, EPERM,
                         "format=files takes folders, not single files: write "
@@ -38,12 +41,13 @@ static int check_may_write(const struct sfs_attempt *attempt, const struct sfs_r
     return sfs_writer_check_settings(&recipe->settings, err);
 }
 
-struct sfs_writer_options sfs_attempt_writer_options(const struct sfs_attempt *attempt,
+struct sfs_writer_options sfs_attempt_writer_options(struct sfs_attempt *attempt,
                                                      struct sfs_recipe *recipe)
 {
     const struct sfs_runtime *runtime = attempt->attempts->runtime;
     return (struct sfs_writer_options){recipe,
                                        runtime->store,
+                                       &attempt->footprint,
                                        runtime->workers,
                                        sfs_shuffle_id(attempt->entry.shuffle),
                                        attempt->entry.id,
@@ -63,6 +67,8 @@ static int try_start(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
         return -1;
     attempt->settings_version = summary.settings_version;
     attempt->sync = recipe->settings.sync;
+    attempt->needs_object = recipe->settings.tier == SFS_TIER_OBJECT;
+    attempt->footprint.payer.quota = recipe->settings.quota;
     attempt->replicas = recipe->settings.replicas;
     if (attempt->map[0])
         SFS_TRY(sfs_attempt_register(attempt, verdict, wait, err));
@@ -98,21 +104,27 @@ static struct sfs_attempt *new_attempt(struct sfs_attempts *attempts, struct sfs
                                        struct sfs_error *err)
 {
     struct sfs_attempt *attempt = sfs_calloc(1, sizeof *attempt, err);
-    if (attempt)
-        *attempt = (struct sfs_attempt){{sfs_shuffle_retain(shuffle), id, id, kind, 1},
-                                        attempts,
-                                        {id, sfs_shuffle_id(shuffle), attempt->map},
-                                        sfs_wall_ns(),
-                                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .changed = PTHREAD_COND_INITIALIZER,
-                                        .state = SFS_STARTING};
+    if (!attempt)
+        return NULL;
+    *attempt = (struct sfs_attempt){{sfs_shuffle_retain(shuffle), id, id, kind, 1},
+                                    attempts,
+                                    {id, sfs_shuffle_id(shuffle), attempt->map},
+                                    sfs_wall_ns(),
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER,
+                                    .state = SFS_STARTING};
+    struct sfs_store *store = attempts->runtime->store;
+    struct sfs_payer payer = {sfs_shuffle_id(shuffle), sfs_shuffle_summary(shuffle).owner.user};
+    if (store)
+        sfs_footprint_init(&attempt->footprint, store->quotas, &store->disks, payer);
     return attempt;
 }
 
 static int make_folder(struct sfs_attempt *draft, struct sfs_error *err)
 {
     draft->entry.is_folder = true;
-    draft->folder = sfs_draft_folder_new(draft->attempts->runtime->store, draft->entry.id, err);
+    draft->folder = sfs_draft_folder_new(draft->attempts->runtime->store, draft->entry.id,
+                                         &draft->footprint.scratch, err);
     return draft->folder ? 0 : -1;
 }
 

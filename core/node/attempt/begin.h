@@ -5,5 +5,5 @@
 
 int sfs_attempt_register(struct sfs_attempt *attempt, struct sfs_verdict *verdict,
                          const struct sfs_wait *wait, struct sfs_error *err);
-struct sfs_writer_options sfs_attempt_writer_options(const struct sfs_attempt *attempt,
+struct sfs_writer_options sfs_attempt_writer_options(struct sfs_attempt *attempt,
                                                      struct sfs_recipe *recipe);

@@ -54,14 +54,18 @@ static void succeed(struct sfs_attempt *attempt, const struct sfs_written *writt
     sfs_attempt_unlist_and_unmark(attempt);
 }
 
-static int replicate(struct sfs_attempt *attempt, const struct sfs_written *written,
-                     const struct sfs_wait *wait, struct sfs_error *err)
+static int make_copies(struct sfs_attempt *attempt, const struct sfs_written *written,
+                       const struct sfs_wait *wait, struct sfs_error *err)
 {
-    struct sfs_original original = {sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id,
-                                    attempt->map, written->digest, attempt->sync};
-    return attempt->replicas > 1 ? sfs_replicate_for_commit(attempt->attempts->replicator, original,
-                                                            attempt->replicas, wait, err)
-                                 : 0;
+    struct sfs_attempts *attempts = attempt->attempts;
+    struct sfs_original original = {attempt->footprint.payer, attempt->entry.id, attempt->map,
+                                    written->digest, attempt->sync};
+    if (attempt->replicas > 1)
+        SFS_TRY(
+            sfs_replicate_for_commit(attempts->replicator, original, attempt->replicas, wait, err));
+    return attempt->needs_object
+               ? sfs_uploader_upload(&attempts->uploader, original, &attempt->uploaded, wait, err)
+               : 0;
 }
 
 static int send_commit(struct sfs_attempt *attempt, const struct sfs_written *written,
@@ -69,8 +73,12 @@ static int send_commit(struct sfs_attempt *attempt, const struct sfs_written *wr
                        struct sfs_error *err)
 {
     struct sfs_entry *entry = &attempt->entry;
-    struct sfs_commit commit = {attempt->map, entry->id, entry->spills, written,
-                                entry->kind == SFS_NAMED_DRAFT};
+    struct sfs_commit commit = {attempt->map,
+                                entry->id,
+                                entry->spills,
+                                written,
+                                entry->kind == SFS_NAMED_DRAFT,
+                                attempt->uploaded.object};
     struct sfs_wait wait = sfs_runtime_wait(attempt->attempts->runtime, caller);
     int result = sfs_register_commit(entry->shuffle, commit, verdict, &wait, err);
     /* A draft is whole however long its node was silent, so it may simply begin again. */
@@ -83,8 +91,8 @@ static int send_commit(struct sfs_attempt *attempt, const struct sfs_written *wr
     return result;
 }
 
-/* The tracker forgets staged copies when it restarts, and passes over those of a node that has
- * fallen silent meanwhile, so they may have to be made again. */
+/* The tracker forgets staged copies and uploads when it restarts, and passes over those of a node
+ * that has fallen silent meanwhile, so they may have to be made again. */
 static int ask_to_commit(struct sfs_attempt *attempt, const struct sfs_written *written,
                          struct sfs_verdict *verdict, const struct sfs_wait *caller,
                          struct sfs_error *err)
@@ -93,7 +101,7 @@ static int ask_to_commit(struct sfs_attempt *attempt, const struct sfs_written *
         struct sfs_wait wait = sfs_runtime_wait(attempt->attempts->runtime, caller);
         *verdict = (struct sfs_verdict){.answered = true};
         if (!attempt->in_doubt)
-            SFS_TRY(replicate(attempt, written, &wait, err));
+            SFS_TRY(make_copies(attempt, written, &wait, err));
         int result = send_commit(attempt, written, verdict, caller, err);
         if (verdict->refusal != SFS__REFUSAL_KIND__TOO_FEW_COPIES || tries == MOST_COMMIT_TRIES)
             return result;
@@ -109,10 +117,15 @@ static int finish_and_commit(struct sfs_attempt *attempt, const struct sfs_wait 
         return fail_committing(attempt, err, wait);
     uint64_t releases = attempt->attempts->releases;
     struct sfs_verdict verdict;
-    if (ask_to_commit(attempt, written, &verdict, wait, err) == 0) {
+    attempt->attempts->committing++;
+    int result = ask_to_commit(attempt, written, &verdict, wait, err);
+    if (result == 0)
         succeed(attempt, written, verdict.counts, releases);
+    attempt->attempts->committing--;
+    if (result == 0)
         return 0;
-    }
+    if (!attempt->in_doubt)
+        sfs_uploader_end(&attempt->attempts->uploader, &attempt->uploaded);
     if (!sfs_entry_is_draft(&attempt->entry) || verdict.refusal == SFS__REFUSAL_KIND__INVALID)
         return fail_committing(attempt, err, wait);
     if (verdict.answered)

@@ -109,6 +109,7 @@ void sfs_attempt_hand_back(struct sfs_attempt *attempt, enum sfs_attempt_state n
 void sfs_attempt_close_writer(struct sfs_attempt *attempt, bool keep)
 {
     sfs_writer_close(SFS_TAKE(attempt->writer), keep);
+    sfs_uploader_end(&attempt->attempts->uploader, &attempt->uploaded);
     if (attempt->uses_shuffle)
         sfs_usage_end(sfs_shuffle_usage(attempt->entry.shuffle));
     attempt->uses_shuffle = false;
@@ -159,7 +160,7 @@ void sfs_attempt_unlist_and_unmark(struct sfs_attempt *attempt)
     sfs_attempt_unlist(attempt);
     SFS_LOCKED(&attempt->lock);
     if (attempt->is_marked)
-        sfs_draft_mark_remove(attempt->attempts->runtime->store->root_fd,
+        sfs_draft_mark_remove(&attempt->attempts->runtime->store->disks,
                               sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id);
     attempt->is_marked = false;
 }

@@ -29,8 +29,10 @@ struct sfs_attempt {
     uint64_t settings_version;
     char map[SFS_NAME_SIZE]; /* empty while a plain draft has none */
     bool in_doubt;           /* it may have committed */
-    bool sync;
+    bool sync, needs_object;
     size_t replicas;
+    struct sfs_uploaded uploaded;
+    struct sfs_footprint footprint;
     char *warnings;
 };
 

@@ -7,7 +7,7 @@ static int mark(struct sfs_attempt *attempt, const char *name, struct sfs_error 
 {
     struct sfs_draft_mark mark = {sfs_shuffle_id(attempt->entry.shuffle), attempt->entry.id, name,
                                   attempt->entry.is_folder};
-    SFS_TRY(sfs_draft_mark_set(attempt->attempts->runtime->store->root_fd, mark, err));
+    SFS_TRY(sfs_draft_mark_set(&attempt->attempts->runtime->store->disks, mark, err));
     attempt->attempts->has_new_marks = attempt->is_marked = true;
     return 0;
 }

@@ -50,7 +50,7 @@ struct sfs_adder *sfs_adder_new(const struct sfs_adder_options *options, struct 
     sfs_row_maker_init(&adder->maker, options->recipe, options->combined);
     adder->pile = (struct sfs_bins){.arena.claim = claim, .partitions = options->partitions};
     adder->table = (struct sfs_row_table){claim, adder->maker.words, FIRST_SEED};
-    adder->dumps.file = SFS_SCRATCH(options->runs->options.scratch_fd);
+    adder->dumps.file = SFS_SCRATCH(options->runs->options.scratch);
     return adder;
 }
 

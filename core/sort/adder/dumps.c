@@ -111,7 +111,7 @@ static int replay_through(struct sfs_dumps *dumps, char *buffer, size_t words, s
              memcpy(&block, buffer, sizeof block)) {
             SFS_TRY(sfs_scratch_read(&dumps->file, buffer, block.length, block.offset, err));
             if (sfs_hash(buffer, block.length) != block.hash)
-                return SFS_FAIL(err, EIO, "the spill file %s is damaged", dumps->file.name);
+                return SFS_FAIL(err, EIO, "a spill file is damaged");
             struct sfs_slice packed =
                 sfs_slice_between(buffer + sizeof block, buffer + block.length);
             while (packed.length > 0)

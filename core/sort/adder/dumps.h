@@ -3,8 +3,8 @@
  * runs would sort and merge it once for each time that memory filled. Not thread-safe. */
 #pragma once
 
-#include "base/scratch.h"
 #include "sort/adder/table.h"
+#include "volume/scratch.h"
 
 enum { SFS_DUMP_RANGES = 64 };
 

@@ -38,8 +38,8 @@ static int by_value(const void *a, const void *b)
 }
 
 /* One pass over the maps serves the whole list. */
-static void set_health(const struct sfs_matter *at, const uint64_t *attempts, size_t count,
-                       enum sfs_health health)
+static void set_health(const struct sfs_matter *at, uint64_t node, const uint64_t *attempts,
+                       size_t count, enum sfs_health health)
 {
     uint64_t *sorted =
         count ? sfs_region_copy(&at->effects->region, attempts, count * sizeof *sorted) : NULL;
@@ -50,7 +50,7 @@ static void set_health(const struct sfs_matter *at, const uint64_t *attempts, si
     struct sfs_name_cursor cursor = {&at->shuffle->maps};
     for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
         for (struct sfs_copy *copy = map.copies; copy < map.copies + map.copy_count; copy++) {
-            if (copy->node != at->request->node || copy->health == health ||
+            if (copy->node != node || copy->health == health ||
                 !bsearch(&copy->attempt, sorted, count, sizeof *sorted, by_value))
                 continue;
             copy->health = health;
@@ -67,7 +67,10 @@ static void set_health(const struct sfs_matter *at, const uint64_t *attempts, si
 
 int sfs_decide_report(const struct sfs_matter *at, const Sfs__ReportCopies *report)
 {
-    set_health(at, report->sound, report->n_sound, SFS_SOUND);
-    set_health(at, report->damaged, report->n_damaged, SFS_DAMAGED);
+    uint64_t node = at->request->node;
+    if (report->is_of_objects)
+        node = sfs_state_member(at->state, node)->object_store;
+    set_health(at, node, report->sound, report->n_sound, SFS_SOUND);
+    set_health(at, node, report->damaged, report->n_damaged, SFS_DAMAGED);
     return 0;
 }

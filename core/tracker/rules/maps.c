@@ -1,6 +1,7 @@
 #include "tracker/rules/maps.h"
 
 #include "tracker/placement.h"
+#include "tracker/rules/objects.h"
 
 enum {
     MOST_OPEN_ATTEMPTS = 4096, /* of one name */
@@ -86,19 +87,22 @@ static void add_to_totals(const struct sfs_matter *at, const Sfs__Commit *commit
 }
 
 /* The map's copies become those of the attempt, but for any that would not last. */
-static int take_copies(const struct sfs_matter *at, const struct sfs_open_attempt *attempt,
-                       struct sfs_map *map)
+static int take_copies(const struct sfs_matter *at, const Sfs__Commit *commit,
+                       const struct sfs_open_attempt *attempt, struct sfs_map *map)
 {
     map->copy_count = 1;
     map->copies[0] = (struct sfs_copy){attempt->member->id, attempt->id};
     for (size_t i = 0; i < attempt->staged_count; i++)
         if (sfs_copy_lasts(at->state, &attempt->staged[i]))
             map->copies[map->copy_count++] = attempt->staged[i];
-    if (map->copy_count >= sfs_replicas_of(at->shuffle))
-        return 0;
-    return SFS_REFUSE(at->refusal, TOO_FEW_COPIES,
-                      "replicas=%zu, but only %zu of the nodes that are alive hold the map",
-                      sfs_replicas_of(at->shuffle), map->copy_count);
+    if (map->copy_count < sfs_replicas_of(at->shuffle))
+        return SFS_REFUSE(at->refusal, TOO_FEW_COPIES,
+                          "replicas=%zu, but only %zu of the nodes that are alive hold the map",
+                          sfs_replicas_of(at->shuffle), map->copy_count);
+    if (at->shuffle->settings.needs_object && !sfs_rule_take_object(at, commit->object, map))
+        return SFS_REFUSE(at->refusal, TOO_FEW_COPIES,
+                          "tier=object, but the map's upload is no longer open");
+    return 0;
 }
 
 static int add_map(const struct sfs_matter *at, const Sfs__Commit *commit,
@@ -112,7 +116,7 @@ static int add_map(const struct sfs_matter *at, const Sfs__Commit *commit,
                           .committed_ns = at->occasion.time_ns,
                           .has_header = commit->header->fingerprint != 0,
                           .absent_keys = bytes > 0 ? commit->absent_keys : 0};
-    SFS_TRY(take_copies(at, attempt, &map));
+    SFS_TRY(take_copies(at, commit, attempt, &map));
     if (map.has_header && shuffle->with_header == 0)
         sfs_effect_header(at->effects, shuffle->id, *commit->header);
     sfs_effect_map(at->effects, shuffle->id, &map);
@@ -150,7 +154,8 @@ static int check_commit(const struct sfs_matter *at, const Sfs__Commit *commit, 
 }
 
 /* Its writer is told that enough nodes hold the map, so its copies take any free places. */
-static void fill_up_from_twin(const struct sfs_matter *at, const struct sfs_open_attempt *twin)
+static void fill_up_from_twin(const struct sfs_matter *at, const Sfs__Commit *commit,
+                              const struct sfs_open_attempt *twin)
 {
     struct sfs_map map;
     if (!sfs_map_table_find(&at->shuffle->maps, twin->map, &map))
@@ -159,6 +164,7 @@ static void fill_up_from_twin(const struct sfs_matter *at, const struct sfs_open
                                        (struct sfs_copy){twin->member->id, twin->id});
     for (size_t i = 0; i < twin->staged_count; i++)
         has_grown |= sfs_placement_add(at->state, at->shuffle, &map, twin->staged[i]);
+    has_grown |= sfs_rule_take_object(at, commit->object, &map);
     if (has_grown)
         sfs_effect_map(at->effects, at->shuffle->id, &map);
 }
@@ -185,10 +191,10 @@ int sfs_decide_commit(const struct sfs_matter *at, const Sfs__Commit *commit)
         SFS_TRY(check_room(at, commit->map));
         SFS_TRY(add_map(at, commit, attempt, bytes));
     } else if (sfs_map_is_lost(&map)) {
-        SFS_TRY(take_copies(at, attempt, &map));
+        SFS_TRY(take_copies(at, commit, attempt, &map));
         sfs_effect_map(at->effects, at->shuffle->id, &map);
     } else {
-        fill_up_from_twin(at, attempt);
+        fill_up_from_twin(at, commit, attempt);
     }
     sfs_rule_withdraw_errors(at, commit->map);
     add_spills(at, commit->spills);

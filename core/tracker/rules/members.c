@@ -8,6 +8,12 @@ static void take_news_of_attempts(const struct sfs_matter *at, const Sfs__Heartb
     for (size_t i = 0; i < heartbeat->n_abandoned; i++)
         if ((attempt = sfs_rule_find_own_attempt(at, heartbeat->abandoned[i])))
             sfs_rule_end_attempt(at->effects, attempt, restarted, at->occasion.time_ns);
+    const struct sfs_member_state *member = sfs_state_member(at->state, at->request->node);
+    for (size_t i = 0; i < member->upload_count; i++)
+        if (sfs_is_among(heartbeat->abandoned_uploads, heartbeat->n_abandoned_uploads,
+                         member->uploads[i].ticket))
+            sfs_effect_upload(&at->decision->unlogged, SFS__EFFECT__KIND_UPLOAD_ABANDONED,
+                              member->id, member->uploads[i]);
     /* News from before a restart may be older than a close that the restart has forgotten. */
     for (size_t i = 0; heartbeat->heard_run == at->state->run_count && i < heartbeat->n_reopened;
          i++)
@@ -23,6 +29,9 @@ int sfs_decide_heartbeat(const struct sfs_matter *at, const Sfs__Heartbeat *hear
         return SFS_REFUSE(at->refusal, INVALID, "'%.60s' is not an address", heartbeat->address);
     if (strlen(heartbeat->zone) >= SFS_ZONE_SIZE || (unsigned)heartbeat->duty > SFS__DUTY__DRAINED)
         return SFS_REFUSE(at->refusal, MALFORMED, "a heartbeat has a bad zone or duty");
+    if (sfs_is_object_store(request->node) ||
+        (heartbeat->object_store && !sfs_is_object_store(heartbeat->object_store)))
+        return SFS_REFUSE(at->refusal, MALFORMED, "a heartbeat confuses nodes and object stores");
     const struct sfs_member_state *member = sfs_state_member(at->state, request->node);
     bool has_restarted = member && member->incarnation != request->incarnation;
     if (member && member->stopped && !has_restarted)
@@ -37,8 +46,8 @@ int sfs_decide_heartbeat(const struct sfs_matter *at, const Sfs__Heartbeat *hear
             at->effects,
             (Sfs__Member){SFS_IS(member), .id = request->node, .address = heartbeat->address,
                           .protocol = heartbeat->protocol, .incarnation = request->incarnation,
-                          .home = heartbeat->home, .zone = heartbeat->zone,
-                          .duty = heartbeat->duty});
+                          .home = heartbeat->home, .zone = heartbeat->zone, .duty = heartbeat->duty,
+                          .object_store = heartbeat->object_store});
     return 0;
 }
 

@@ -23,8 +23,26 @@ int sfs_decide_create(const struct sfs_matter *at, const Sfs__Create *create)
     at->decision->shuffle = at->occasion.fresh_id;
     sfs_effect_made(at->effects, at->decision->shuffle,
                     (Sfs__Shuffle){SFS_IS(shuffle), .name = create->name, .user = create->user,
-                                   .group = create->group, .created_ns = at->occasion.time_ns});
+                                   .group = create->group, .created_ns = at->occasion.time_ns,
+                                   .is_private = create->is_private});
     return set_settings(at, at->decision->shuffle, create->settings);
+}
+
+int sfs_decide_privacy(const struct sfs_matter *at, const Sfs__Privacy *privacy)
+{
+    if (!privacy->is_private == !at->shuffle->is_private)
+        return 0;
+    /* Such a node would go on showing what it has mirrored, or else delete its maps. */
+    for (const struct sfs_member_state *each = at->state->members; each; each = each->hh.next)
+        if (privacy->is_private && each->protocol < SFS_PROTOCOL &&
+            each->presence != SFS__PRESENCE__LEFT && !sfs_is_object_store(each->id))
+            return SFS_REFUSE(
+                at->refusal, BUSY,
+                "node %s runs release 0.1, which cannot keep a shuffle private; upgrade it",
+                each->address);
+    sfs_effect_privacy(at->effects, at->shuffle->id, privacy->is_private);
+    at->decision->must_be_durable = true;
+    return 0;
 }
 
 int sfs_decide_configure(const struct sfs_matter *at, const Sfs__Configure *configure)
@@ -32,7 +50,8 @@ int sfs_decide_configure(const struct sfs_matter *at, const Sfs__Configure *conf
     if (at->shuffle->progress.settings_fixed)
         return SFS_REFUSE(at->refusal, BUSY, "the settings are fixed, since a map has been opened");
     SFS_TRY(sfs_rule_check_settings_version(at, configure->replaces_version));
-    return set_settings(at, at->shuffle->id, configure->settings);
+    SFS_TRY(set_settings(at, at->shuffle->id, configure->settings));
+    return configure->privacy ? sfs_decide_privacy(at, configure->privacy) : 0;
 }
 
 int sfs_decide_seal(const struct sfs_matter *at)

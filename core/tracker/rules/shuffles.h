@@ -5,6 +5,7 @@
 
 int sfs_decide_create(const struct sfs_matter *at, const Sfs__Create *create);
 int sfs_decide_configure(const struct sfs_matter *at, const Sfs__Configure *configure);
+int sfs_decide_privacy(const struct sfs_matter *at, const Sfs__Privacy *privacy);
 int sfs_decide_seal(const struct sfs_matter *at);
 int sfs_decide_unseal(const struct sfs_matter *at);
 /* Also unasked, at the end of its ttl. */

@@ -48,6 +48,21 @@ void sfs_service_end_leases(struct sfs_service *service, struct sfs_contact *con
     pthread_cond_broadcast(&service->node_heard);
 }
 
+/* One node sweeps each object store, for as long as it is running. */
+static uint64_t call_for_sweep(const struct sfs_state *state, const struct sfs_member_state *member)
+{
+    struct sfs_member_state *objects = sfs_state_member(state, member->object_store);
+    if (!objects)
+        return 0;
+    const struct sfs_member_state *sweeper = sfs_state_member(state, objects->sweeper);
+    if (!sweeper || sweeper->presence != SFS__PRESENCE__ALIVE || sweeper->stopped ||
+        sweeper->object_store != objects->id)
+        objects->sweeper = member->id;
+    return objects->sweeper == member->id
+               ? sfs_mix(sfs_mix(state->run_count) + objects->copies_released) | 1
+               : 0;
+}
+
 static void tell_news(struct sfs_visit *visit)
 {
     const struct sfs_service *service = visit->service;
@@ -61,7 +76,10 @@ static void tell_news(struct sfs_visit *visit)
                       .shuffles_removed = state->shuffles_removed,
                       .copies_released = member ? member->copies_released : 0,
                       .copies = member ? member->copies : 0,
-                      .copies_wanted = member ? member->copies_wanted : 0};
+                      .copies_wanted = member ? member->copies_wanted : 0,
+                      .sweep = member ? call_for_sweep(state, member) : 0};
+    for (size_t i = 0; member && i < member->upload_count; i++)
+        SFS_PUSH(region, news.uploads, news.n_uploads, member->uploads[i].ticket);
     sfs_leases_tell(visit->contact, &news, region);
     for (const struct sfs_open_attempt *each = member ? member->attempts : NULL; each;
          each = each->member_next) {

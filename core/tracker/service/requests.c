@@ -82,7 +82,7 @@ static int check_member(struct sfs_visit *visit)
 {
     const Sfs__Request *request = visit->request;
     const struct sfs_member_state *member = sfs_state_member(visit->state, request->node);
-    if (member && member->incarnation == request->incarnation &&
+    if (member && member->incarnation == request->incarnation && !sfs_is_object_store(member->id) &&
         (request->operation_case == SFS__REQUEST__OPERATION_LEAVE ||
          (member->presence != SFS__PRESENCE__LEFT && !member->stopped)))
         return 0;
@@ -117,6 +117,17 @@ static int serve_shuffle(struct sfs_visit *visit)
                              sfs_request_shuffle_name(request));
 }
 
+static int serve_without_lease(struct sfs_visit *visit)
+{
+    int result = sfs_visit_execute(visit);
+    const struct sfs_shuffle_state *shuffle = sfs_state_subject(visit->state, visit->request);
+    visit->must_be_durable =
+        shuffle ? shuffle->must_be_durable : visit->service->ledger.removal_must_be_durable;
+    if (result == 0)
+        sfs_answer(visit->state, shuffle, visit->request, visit->reply, visit->region);
+    return result;
+}
+
 /* A node deletes what it was told does not count, so a request from before that must not count. */
 static int serve_added_copy(struct sfs_visit *visit)
 {
@@ -124,13 +135,7 @@ static int serve_added_copy(struct sfs_visit *visit)
     if (request->serial < visit->contact->reconciled_serial || !request->seen ||
         request->seen->run != visit->state->run_count)
         return SFS_REFUSE(&visit->refusal, PENDING, "the request was overtaken");
-    int result = sfs_visit_execute(visit);
-    const struct sfs_shuffle_state *shuffle = sfs_state_subject(visit->state, request);
-    visit->must_be_durable =
-        shuffle ? shuffle->must_be_durable : visit->service->ledger.removal_must_be_durable;
-    if (result == 0)
-        sfs_answer(visit->state, shuffle, request, visit->reply, visit->region);
-    return result;
+    return serve_without_lease(visit);
 }
 
 static int serve(struct sfs_visit *visit)
@@ -146,11 +151,16 @@ static int serve(struct sfs_visit *visit)
         return sfs_visit_execute(visit);
     case SFS__REQUEST__OPERATION_ADD_COPY:
         return serve_added_copy(visit);
+    case SFS__REQUEST__OPERATION_BEGIN_UPLOAD:
+    case SFS__REQUEST__OPERATION_ADD_OBJECT:
+        return serve_without_lease(visit);
     case SFS__REQUEST__OPERATION_LIST_ASSIGNED:
         visit->contact->reconciled_serial = MAX(visit->contact->reconciled_serial, request->serial);
         __attribute__((fallthrough));
     case SFS__REQUEST__OPERATION_LIST_SHUFFLES:
     case SFS__REQUEST__OPERATION_LIST_WANTED:
+    case SFS__REQUEST__OPERATION_LIST_OLDEST:
+    case SFS__REQUEST__OPERATION_LIST_OBJECTS:
         visit->must_be_durable = visit->service->ledger.must_be_durable;
         sfs_answer(visit->state, NULL, request, visit->reply, visit->region);
         return 0;

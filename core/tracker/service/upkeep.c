@@ -31,6 +31,8 @@ static void notice_silence(struct sfs_service *service, int64_t now)
     int64_t timeout_ms = service->options.timeout_ms;
     for (struct sfs_member_state *member = service->ledger.state.members; member;
          member = member->hh.next) {
+        if (sfs_is_object_store(member->id))
+            continue;
         const struct sfs_contact *contact = sfs_contact_find(&service->leases, member->id);
         int64_t silence_ms =
             contact && member->id != service->options.self ? now - contact->heard_ms : 0;
