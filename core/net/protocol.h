@@ -8,6 +8,9 @@
 #define SFS_PATH_COPY "/v1/copy"
 #define SFS_PATH_BLOCK "/v1/block/"
 #define SFS_PATH_METRICS "/metrics"
+#define SFS_PATH_STATUS "/v1/status"
+#define SFS_PATH_HEALTH "/healthz"
+#define SFS_PATH_PAGE "/page/" /* the files that the page at / loads */
 extern const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS];
 
 #define SFS_LONGEST_TRACKER_BODY (48 * SFS_MIB)
@@ -17,6 +20,7 @@ extern const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS];
 struct sfs_access {
     const char *secret_file;
     const char *tls_cert, *tls_key, *tls_ca;
+    const char *view_token_file; /* for those who only watch */
 };
 
 /* Appends the secret, without a final line end. */

@@ -19,6 +19,24 @@ struct sfs_tracker_route {
     struct sfs_tracker *tracker;
 };
 
+/* What a request has shown. On a node without a secret that is always nothing. */
+enum sfs_credential { SFS_SHOWED_NOTHING, SFS_SHOWED_VIEW_TOKEN, SFS_SHOWED_SECRET };
+
+/* A GET of the page, its files, the status, the metrics or the health. */
+struct sfs_view_request {
+    const char *path;
+    enum sfs_credential credential;
+    /* The decoded value of an argument of the query, or NULL. */
+    const char *(*argument)(void *query, const char *name);
+    void *query;
+};
+
+struct sfs_view_reply {
+    unsigned status;
+    const char *type; /* a constant */
+    struct sfs_buffer body;
+};
+
 struct sfs_server_options {
     const struct sfs_access *access;
     bool thread_per_connection;
@@ -31,7 +49,9 @@ struct sfs_server_options {
     /* For a packed CopyOrder. It too gets a thread of its own. */
     int (*take_order)(void *context, struct sfs_slice order, struct sfs_buffer *outcome,
                       struct sfs_error *err);
-    void (*print_metrics)(void *context, struct sfs_buffer *out);
+    /* So does this. A failure is sent as a refusal. */
+    int (*answer_view)(void *context, const struct sfs_view_request *request,
+                       struct sfs_view_reply *reply, struct sfs_error *err);
     void *context;
     struct sfs_server_counters *counters;
 };

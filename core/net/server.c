@@ -12,6 +12,10 @@
 #include <stdio.h>
 
 #define BINARY_TYPE "application/octet-stream"
+#define CONTENT_POLICY                                                                             \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
+    "require-trusted-types-for 'script'"
 /* It is allocated for each reply, and malloc would map fresh pages for one of 256 KiB. */
 #define SEND_BUFFER (192 * SFS_KIB)
 #define SMALL_SEND_BUFFER (16 * SFS_KIB)
@@ -21,7 +25,7 @@ enum { MOST_CONNECTIONS = 8192, MOST_EVENT_THREADS = 64, IDLE_SECONDS = 120 };
 struct sfs_server {
     struct sfs_server_options options;
     struct MHD_Daemon *daemon;
-    struct sfs_buffer secret, certificate, key;
+    struct sfs_buffer secret, view_token, certificate, key;
     struct sfs_claim claim; /* for send buffers */
     atomic_size_t sending, body_bytes, connections;
     size_t most_connections;
@@ -29,12 +33,14 @@ struct sfs_server {
     struct sfs_pool *held_threads; /* NULL with a thread for each connection, and when stopping */
 };
 
-/* A request to the tracker, or an order for a copy. Its answer may be held back for a while. */
+/* A request to the tracker, an order for a copy, or a view. Its answer may take a while. */
 struct held_call {
     struct sfs_task task;
     const struct sfs_server_options *options;
-    struct sfs_tracker *tracker; /* NULL for an order */
+    struct sfs_tracker *tracker; /* NULL for the other two */
     struct sfs_slice request;
+    struct sfs_view_request view; /* its path is NULL for the other two */
+    struct sfs_view_reply shown;
     struct MHD_Connection *suspended;
     atomic_bool has_returned;
     struct sfs_buffer reply;
@@ -43,7 +49,8 @@ struct held_call {
 
 struct request {
     char *target; /* as it was sent, still escaped */
-    bool admitted;
+    bool admitted, is_view;
+    enum sfs_credential credential;
     struct sfs_buffer body;
     struct held_call call;
 };
@@ -57,23 +64,50 @@ struct sending {
 /* Takes as long for any wrong guess of a given length. */
 static bool is_secret(const struct sfs_buffer *secret, struct sfs_slice offered)
 {
+    if (secret->length == 0)
+        return false;
     volatile unsigned difference = offered.length != secret->length;
     for (size_t i = 0; i < offered.length; i++)
         difference |= (unsigned char)(offered.bytes[i] ^ secret->bytes[i % secret->length]);
     return difference == 0;
 }
 
-static bool is_authorised(const struct sfs_server *server, struct MHD_Connection *connection)
+/* The token as it was meant, for the caller to free, or NULL. */
+static char *bearer_token(struct MHD_Connection *connection, size_t *length)
 {
     static const char scheme[] = "Bearer ";
     const char *header =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
-    if (server->secret.length == 0)
-        return true;
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return false;
-    SFS_AUTO_FREE char *token = strdup(header + strlen(scheme));
-    return token && is_secret(&server->secret, (struct sfs_slice){token, MHD_http_unescape(token)});
+        return NULL;
+    char *token = strdup(header + strlen(scheme));
+    *length = token ? MHD_http_unescape(token) : 0;
+    return token;
+}
+
+static char *basic_password(struct MHD_Connection *connection, size_t *length)
+{
+    char *password = NULL;
+    MHD_free(MHD_basic_auth_get_username_password(connection, &password));
+    char *copy = password ? strdup(password) : NULL;
+    MHD_free(password);
+    *length = copy ? strlen(copy) : 0;
+    return copy;
+}
+
+/* A browser sends its password unasked, also for another site's form, so that opens only views. */
+static enum sfs_credential credential_of(const struct sfs_server *server,
+                                         struct MHD_Connection *connection, bool is_view)
+{
+    size_t length = 0;
+    SFS_AUTO_FREE char *token = bearer_token(connection, &length);
+    if (!token && is_view)
+        token = basic_password(connection, &length);
+    struct sfs_slice offered = {token, length};
+    if (is_secret(&server->secret, offered))
+        return SFS_SHOWED_SECRET;
+    return is_view && is_secret(&server->view_token, offered) ? SFS_SHOWED_VIEW_TOKEN
+                                                              : SFS_SHOWED_NOTHING;
 }
 
 /* Takes the response, and gives NULL if it is NULL or memory is short. */
@@ -107,9 +141,17 @@ static struct MHD_Response *response_of(struct sfs_buffer *body)
                : MHD_create_response_from_buffer(body->length, body->bytes, MHD_RESPMEM_MUST_COPY);
 }
 
+static struct MHD_Response *for_browsers(struct MHD_Response *response)
+{
+    response = with_field(response, "Content-Security-Policy", CONTENT_POLICY);
+    response = with_field(response, "X-Content-Type-Options", "nosniff");
+    return with_field(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+}
+
 /* `piece` is NULL unless one piece of a request for blocks is the cause. */
 static enum MHD_Result refuse(struct sfs_server *server, struct MHD_Connection *connection,
-                              const struct sfs_error *err, const size_t *piece)
+                              const struct request *request, const struct sfs_error *err,
+                              const size_t *piece)
 {
     server->options.counters->refused++;
     const struct sfs_refusal_kind *kind = sfs_refusal_for_code(err->code);
@@ -123,6 +165,11 @@ static enum MHD_Result refuse(struct sfs_server *server, struct MHD_Connection *
     struct MHD_Response *response = with_field(response_of(&body), SFS_FIELD_REFUSAL, kind->name);
     if (piece)
         response = with_field(response, SFS_FIELD_PIECE, number);
+    if (request->is_view)
+        response = for_browsers(response);
+    if (kind->status == MHD_HTTP_UNAUTHORIZED && request->is_view)
+        response = with_field(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
+                              "Basic realm=\"shufflefs\", charset=\"UTF-8\"");
     if (kind->status == MHD_HTTP_UNAUTHORIZED)
         response = with_field(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     return respond(server, connection, kind->status, response, MHD_HTTP_HEADER_CONTENT_TYPE,
@@ -187,6 +234,18 @@ static bool is_tracker_path(const char *path)
     return strcmp(strrchr(path, '/') ?: "", "/tracker") == 0;
 }
 
+static bool is_view_path(const char *path)
+{
+    return strcmp(path, "/") == 0 || strncmp(path, SFS_PATH_PAGE, strlen(SFS_PATH_PAGE)) == 0 ||
+           strcmp(path, SFS_PATH_STATUS) == 0 || strcmp(path, SFS_PATH_METRICS) == 0 ||
+           strcmp(path, SFS_PATH_HEALTH) == 0;
+}
+
+static bool is_get(const char *method)
+{
+    return strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
+}
+
 static int find_tracker(struct held_call *call, const char *path, struct sfs_error *err)
 {
     const struct sfs_server_options *options = call->options;
@@ -202,30 +261,47 @@ static int find_tracker(struct held_call *call, const char *path, struct sfs_err
     return call->tracker ? 0 : fail_for_unknown_route(err);
 }
 
-static int prepare_held_call(const struct sfs_server_options *options, const char *path,
+static const char *find_argument(void *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static int prepare_held_call(const struct sfs_server_options *options,
+                             struct MHD_Connection *connection, const char *path,
                              struct request *request, struct sfs_error *err)
 {
     struct held_call *call = &request->call;
     call->options = options;
+    if (request->is_view) {
+        call->view =
+            (struct sfs_view_request){path, request->credential, find_argument, connection};
+        return 0;
+    }
     if (is_tracker_path(path))
         SFS_TRY(find_tracker(call, path, err));
     call->request = sfs_buffer_slice(&request->body);
     return strip_checksum(&call->request, err);
 }
 
+static int make_call(struct held_call *call, struct sfs_error *err)
+{
+    const struct sfs_server_options *options = call->options;
+    struct sfs_wait wait = {0};
+    if (call->view.path)
+        return options->answer_view(options->context, &call->view, &call->shown, err);
+    SFS_TRY(call->tracker
+                ? call->tracker->call(call->tracker, call->request, &call->reply, &wait, err)
+                : options->take_order(options->context, call->request, &call->reply, err));
+    sfs_checksum_append(&call->reply, 0);
+    return 0;
+}
+
 static void run_held_call(struct sfs_task *task)
 {
     struct held_call *call = SFS_CONTAINER(task, struct held_call, task);
-    struct sfs_wait wait = {0};
     struct sfs_error err;
-    int result =
-        call->tracker
-            ? call->tracker->call(call->tracker, call->request, &call->reply, &wait, &err)
-            : call->options->take_order(call->options->context, call->request, &call->reply, &err);
-    if (result < 0)
+    if (make_call(call, &err) < 0)
         call->failure = err;
-    else
-        sfs_checksum_append(&call->reply, 0);
     struct MHD_Connection *suspended = call->suspended;
     call->has_returned = true;
     if (suspended)
@@ -252,14 +328,18 @@ static enum MHD_Result answer_held(struct sfs_server *server, struct MHD_Connect
 {
     struct held_call *call = &request->call;
     if (!call->has_returned &&
-        prepare_held_call(&server->options, path, request, &call->failure) == 0) {
+        prepare_held_call(&server->options, connection, path, request, &call->failure) == 0) {
         if (server->options.thread_per_connection)
             run_held_call(&call->task);
         else if (start_held_call(server, connection, call, &call->failure) == 0)
             return MHD_YES;
     }
     if (call->failure.code)
-        return refuse(server, connection, &call->failure, NULL);
+        return refuse(server, connection, request, &call->failure, NULL);
+    if (request->is_view)
+        return respond(server, connection, call->shown.status,
+                       for_browsers(response_of(&call->shown.body)), MHD_HTTP_HEADER_CONTENT_TYPE,
+                       call->shown.type);
     struct MHD_Response *response = response_of(&call->reply);
     sfs_buffer_free(&call->reply);
     return respond(server, connection, MHD_HTTP_OK, response, MHD_HTTP_HEADER_CONTENT_TYPE,
@@ -284,25 +364,22 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
     const struct sfs_server_options *options = &server->options;
     struct sfs_answer answer = {0};
     struct sfs_error err;
-    const char *type = BINARY_TYPE;
-    bool is_get =
-        strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
     int result = 0;
+    if (request->is_view)
+        return answer_held(server, connection, path, request);
     if (strcmp(method, MHD_HTTP_METHOD_POST) == 0) {
         if (is_tracker_path(path) || strcmp(path, SFS_PATH_COPY) == 0)
             return answer_held(server, connection, path, request);
         result = answer_post(options, path, sfs_buffer_slice(&request->body), &answer, &err);
-    } else if (is_get && strcmp(path, SFS_PATH_METRICS) == 0) {
-        options->print_metrics(options->context, &answer.body);
-        type = "text/plain; version=0.0.4; charset=utf-8";
-    } else if (is_get && strncmp(path, SFS_PATH_BLOCK, strlen(SFS_PATH_BLOCK)) == 0) {
+    } else if (is_get(method) && strncmp(path, SFS_PATH_BLOCK, strlen(SFS_PATH_BLOCK)) == 0) {
         result = sfs_answer_named_block(options, path + strlen(SFS_PATH_BLOCK), &answer, &err);
     } else {
         result = SFS_FAIL(&err, ENOENT, "no such route");
     }
     SFS_AUTO_BUFFER struct sfs_buffer body = answer.body;
     if (result < 0)
-        return refuse(server, connection, &err, answer.has_culprit ? &answer.culprit : NULL);
+        return refuse(server, connection, request, &err,
+                      answer.has_culprit ? &answer.culprit : NULL);
     if (answer.moved_to[0]) {
         sfs_buffer_printf(&body, "%s://%s%s%c", server->key.length ? "https" : "http",
                           answer.moved_to, request->target, '\0');
@@ -312,19 +389,24 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
     }
     return respond(server, connection, MHD_HTTP_OK,
                    answer.stream ? streaming_response(server, answer.stream) : response_of(&body),
-                   MHD_HTTP_HEADER_CONTENT_TYPE, type);
+                   MHD_HTTP_HEADER_CONTENT_TYPE, BINARY_TYPE);
 }
 
 static size_t longest_body(const char *path)
 {
-    return is_tracker_path(path) ? SFS_LONGEST_TRACKER_BODY : SFS_LONGEST_BLOCKS_BODY;
+    return is_view_path(path)      ? 0
+           : is_tracker_path(path) ? SFS_LONGEST_TRACKER_BODY
+                                   : SFS_LONGEST_BLOCKS_BODY;
 }
 
 /* Judges a request by its headers, before any of its body is read. */
 static int admit(const struct sfs_server *server, struct MHD_Connection *connection,
-                 const char *path, struct sfs_error *err)
+                 const char *path, struct request *request, struct sfs_error *err)
 {
-    if (!is_authorised(server, connection))
+    request->credential = credential_of(server, connection, request->is_view);
+    bool is_open =
+        server->secret.length == 0 || (request->is_view && strcmp(path, SFS_PATH_HEALTH) == 0);
+    if (request->credential == SFS_SHOWED_NOTHING && !is_open)
         return SFS_FAIL(err, EACCES, "the secret is wrong or missing; check --secret-file");
     const char *length =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
@@ -346,8 +428,10 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         return MHD_NO;
     if (!request->admitted) {
         request->admitted = true;
-        return admit(server, connection, path, &err) == 0 ? MHD_YES
-                                                          : refuse(server, connection, &err, NULL);
+        request->is_view = is_get(method) && is_view_path(path);
+        return admit(server, connection, path, request, &err) == 0
+                   ? MHD_YES
+                   : refuse(server, connection, request, &err, NULL);
     }
     if (*upload_length == 0)
         return answer_request(server, connection, path, method, request);
@@ -383,6 +467,7 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     ((struct sfs_server *)context)->body_bytes -= request->body.length;
     sfs_buffer_free(&request->body);
     sfs_buffer_free(&request->call.reply);
+    sfs_buffer_free(&request->call.shown.body);
     free(request->target);
     free(request);
 }
@@ -416,6 +501,11 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
     else if (!listener->is_loopback)
         return SFS_FAIL(err, EINVAL,
                         "listening beyond loopback needs a secret; give --secret-file");
+    if (access->view_token_file) {
+        SFS_TRY(sfs_read_secret(access->view_token_file, &server->view_token, err));
+        if (is_secret(&server->secret, sfs_buffer_slice(&server->view_token)))
+            return SFS_FAIL(err, EINVAL, "the view token must differ from the secret");
+    }
     size_t descriptors = sfs_descriptor_shares().server;
     /* More threads than cores, since a handler can wait for the disk. Each takes two descriptors.
      */
@@ -497,6 +587,7 @@ void sfs_server_stop(struct sfs_server *server)
         MHD_stop_daemon(server->daemon);
     sfs_claim_close(&server->claim);
     sfs_buffer_free(&server->secret);
+    sfs_buffer_free(&server->view_token);
     sfs_buffer_free(&server->certificate);
     sfs_buffer_free(&server->key);
     free(server);

@@ -112,12 +112,16 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
     return status->members ? 0 : -1;
 }
 
-static void print_metrics(void *node, struct sfs_buffer *out)
+static int answer_view(void *node, const struct sfs_view_request *request,
+                       struct sfs_view_reply *reply, struct sfs_error *err)
 {
+    if (strcmp(request->path, SFS_PATH_METRICS) != 0)
+        return SFS_FAIL(err, ENOENT, "no such route");
     SFS_AUTO_NODE_STATUS struct sfs_node_status status = {0};
-    struct sfs_error lack_of_memory;
-    out->failed |= sfs_node_status(node, &status, &lack_of_memory) < 0;
-    sfs_node_status_print_metrics(&status, out);
+    SFS_TRY(sfs_node_status(node, &status, err));
+    *reply = (struct sfs_view_reply){200, "text/plain; version=0.0.4; charset=utf-8"};
+    sfs_node_status_print_metrics(&status, &reply->body);
+    return sfs_buffer_check(&reply->body, err);
 }
 
 static int take_order(void *node, struct sfs_slice order, struct sfs_buffer *outcome,
@@ -225,7 +229,7 @@ static int serve(struct sfs_node *node, const struct sfs_listener *listener, str
                                         .store = node->runtime->store,
                                         .find_map = find_map,
                                         .take_order = take_order,
-                                        .print_metrics = print_metrics,
+                                        .answer_view = answer_view,
                                         .context = node,
                                         .counters = &node->served};
     sfs_seat_add_routes(node->seat, &server);
@@ -276,7 +280,7 @@ struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct s
         return NULL;
     node->options = options;
     node->access = (struct sfs_access){options->secret_file, options->tls_cert, options->tls_key,
-                                       options->tls_ca};
+                                       options->tls_ca, options->view_token_file};
     if (start(node, err) == 0)
         return node;
     sfs_node_stop(node);

@@ -98,6 +98,9 @@ static const struct option table[] = {
     {{"secret-file", "FILE", "the cluster's shared secret; needed beyond loopback"},
      PATH,
      AT(secret_file)},
+    {{"view-token-file", "FILE", "a second credential, only for the status page and the metrics"},
+     PATH,
+     AT(view_token_file)},
     {{"tls-cert", "FILE", "serve with TLS, with this certificate"}, PATH, AT(tls_cert)},
     {{"tls-key", "FILE", "its private key"}, PATH, AT(tls_key)},
     {{"tls-ca", "FILE", "verify peers against this authority (default: the system's)"},
@@ -217,6 +220,8 @@ int sfs_node_options_check(const struct sfs_node_options *options, struct sfs_er
         return SFS_FAIL(err, EINVAL, "a node needs --store");
     if (options->advertise && !options->listen)
         return SFS_FAIL(err, EINVAL, "--advertise needs --listen");
+    if (options->view_token_file && !(options->listen && options->secret_file))
+        return SFS_FAIL(err, EINVAL, "--view-token-file needs --listen and --secret-file");
     if (!options->tls_cert != !options->tls_key)
         return SFS_FAIL(err, EINVAL, "--tls-cert and --tls-key go together");
     if (options->tls_ca && options->listen && !options->tls_cert)

@@ -11,7 +11,7 @@ enum { SFS_MOST_PLUGINS = 32 };
 /* Strings are owned, and NULL when unset. */
 struct sfs_node_options {
     char *store, *listen, *advertise, *join, *zone;
-    char *secret_file, *tls_cert, *tls_key, *tls_ca;
+    char *secret_file, *view_token_file, *tls_cert, *tls_key, *tls_ca;
     struct sfs_etcd_options etcd;
     struct sfs_bucket_options bucket;
     char *plugins[SFS_MOST_PLUGINS + 1], *disks[SFS_MOST_DISKS]; /* each ends with NULL */
