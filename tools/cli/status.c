@@ -2,6 +2,7 @@
 
 #include "client.h"
 #include "command.h"
+#include "hot_keys.h"
 
 #include "base/io.h"
 
@@ -213,7 +214,7 @@ static int print_node(const char *mount_point, struct sfs_error *err)
     return sfs_list_directory(AT_FDCWD, mount_point, print_summary, (void *)mount_point, err);
 }
 
-static int print_status(const char *path, bool as_json, struct sfs_error *err)
+static int print_status(const char *path, bool as_json, bool hot_keys, struct sfs_error *err)
 {
     SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
     bool is_mount = sfs_client_open_mount(&client, path, err) == 0;
@@ -221,6 +222,9 @@ static int print_status(const char *path, bool as_json, struct sfs_error *err)
         return err->code == EINVAL
                    ? SFS_FAIL(err, EINVAL, "it is neither a shufflefs mount nor a shuffle")
                    : -1;
+    if (hot_keys)
+        return is_mount ? SFS_FAIL(err, EINVAL, "--hot-keys needs a shuffle, and this is a mount")
+                        : sfs_print_hot_keys(path, as_json, err);
     if (!as_json)
         return is_mount ? print_node(path, err) : print_shuffle(path, err);
     SFS_AUTO_BUFFER struct sfs_buffer text = {0};
@@ -232,18 +236,21 @@ static int run_status(const struct sfs_arguments *arguments)
 {
     struct sfs_error err;
     const char *path = arguments->operands[0];
-    return print_status(path, sfs_flag_value(arguments, "json"), &err) < 0
+    return print_status(path, sfs_flag_value(arguments, "json"),
+                        sfs_flag_value(arguments, "hot-keys"), &err) < 0
                ? sfs_complain(path, &err)
                : SFS_EXIT_DONE;
 }
 
 const struct sfs_command_line sfs_status_command = {
     .name = "status",
-    .operands = "JOB|DIR [--json]",
+    .operands = "JOB|DIR [--json] [--hot-keys]",
     .summary = "Show a shuffle's progress, failures and skew, or a node and its peers.",
     .least_operands = 1,
     .most_operands = 1,
     .flags =
-        (const struct sfs_option_help[]){{"json", NULL, "print JOB/status or DIR/.node as it is"},
-                                         {0}},
+        (const struct sfs_option_help[]){
+            {"json", NULL, "print JOB/status or DIR/.node as it is"},
+            {"hot-keys", NULL, "name the keys that make the largest partitions large"},
+            {0}},
     .run = run_status};
