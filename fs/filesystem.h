@@ -8,6 +8,8 @@
 struct sfs_mount_options {
     const char *mount_point; /* absolute */
     const char *spark_dir;   /* absolute, or NULL */
+    const char *source;      /* for the table of mounts, or NULL */
+    unsigned long flags;     /* of mount(2); it is always nosuid, nodev and noatime too */
     bool allow_other;
 };
 
@@ -17,6 +19,8 @@ struct sfs_filesystem;
 struct sfs_filesystem *sfs_filesystem_mount(struct sfs_node *node,
                                             const struct sfs_mount_options *options,
                                             struct sfs_error *err);
+/* Gives a mount, which another process may serve, these flags in place of its own. */
+int sfs_filesystem_remount(const char *mount_point, unsigned long flags, struct sfs_error *err);
 /* Becomes readable when somebody else has unmounted it. */
 int sfs_filesystem_ended_fd(const struct sfs_filesystem *fs);
 /* Lets closed maps commit, fails those still open, and unmounts if need be. Accepts NULL. */

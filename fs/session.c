@@ -8,6 +8,7 @@
 #include "spark/view.h"
 
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/sysmacros.h>
 
 enum { MOST_WATCHERS = 1024, GRACE_MS = 3000, READ_AHEAD_KB = 4096 };
@@ -50,6 +51,50 @@ static void raise_read_ahead(dev_t device)
         (void)sfs_write_all(fd, sfs_slice_of(value), path, &ignored);
 }
 
+int sfs_filesystem_remount(const char *mount_point, unsigned long flags, struct sfs_error *err)
+{
+    if (mount(NULL, mount_point, NULL, flags | MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOATIME,
+              NULL) < 0)
+        return SFS_FAIL_ERRNO(err, "cannot remount %s", mount_point);
+    return 0;
+}
+
+/* Not every libfuse knows these. They change nothing in a tree without links or access times, so
+ * a user who may not remount does without. */
+static int add_later_flags(const struct sfs_mount_options *options, struct sfs_error *err)
+{
+    if (!(options->flags & (MS_NODIRATIME | MS_LAZYTIME | MS_NOSYMFOLLOW)) ||
+        sfs_filesystem_remount(options->mount_point, options->flags, err) == 0)
+        return 0;
+    return err->code == EPERM ? 0 : -1;
+}
+
+static int open_session(struct sfs_filesystem *fs, struct sfs_error *err)
+{
+    const struct sfs_mount_options *options = &fs->options;
+    SFS_AUTO_BUFFER struct sfs_buffer list = {0};
+    sfs_buffer_printf(
+        &list,
+        "-osubtype=shufflefs,noatime%s%s%s%s%s,fsname=", options->allow_other ? ",allow_other" : "",
+        options->flags & MS_RDONLY ? ",ro" : "", options->flags & MS_NOEXEC ? ",noexec" : "",
+        options->flags & MS_SYNCHRONOUS ? ",sync" : "",
+        options->flags & MS_DIRSYNC ? ",dirsync" : "");
+    for (const char *letter = options->source ?: "shufflefs"; *letter; letter++)
+        sfs_buffer_printf(&list, strchr(",\\", *letter) ? "\\%c" : "%c", *letter);
+    sfs_buffer_put(&list, '\0');
+    SFS_TRY(sfs_buffer_check(&list, err));
+    char *words[] = {"shufflefs", list.bytes};
+    struct fuse_args arguments = FUSE_ARGS_INIT(SFS_COUNT(words), words);
+    fuse_set_log_func(log_message);
+    fs->session = fuse_session_new(&arguments, &sfs_operations, sizeof sfs_operations, fs);
+    fuse_opt_free_args(&arguments);
+    if (!fs->session || fuse_session_mount(fs->session, options->mount_point) != 0)
+        return SFS_FAIL(err, EIO, "cannot mount %s: %s", options->mount_point,
+                        last_message[0] ? last_message : "fusermount3 refused");
+    fs->is_mounted = true;
+    return 0;
+}
+
 static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
 {
     size_t budget = sfs_budget_limit(fs->runtime->budget);
@@ -67,15 +112,7 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
         return -1;
 
     const char *mount_point = fs->options.mount_point;
-    char *words[] = {"shufflefs", "-ofsname=shufflefs,subtype=shufflefs,noatime", "-oallow_other"};
-    struct fuse_args arguments = FUSE_ARGS_INIT(fs->options.allow_other ? 3 : 2, words);
-    fuse_set_log_func(log_message);
-    fs->session = fuse_session_new(&arguments, &sfs_operations, sizeof sfs_operations, fs);
-    fuse_opt_free_args(&arguments);
-    if (!fs->session || fuse_session_mount(fs->session, mount_point) != 0)
-        return SFS_FAIL(err, EIO, "cannot mount %s: %s", mount_point,
-                        last_message[0] ? last_message : "fusermount3 refused");
-    fs->is_mounted = true;
+    SFS_TRY(open_session(fs, err));
     SFS_TRY(sfs_handshake(fs->session, err));
     if (!(fs->loop = sfs_loop_start(fs->session, worker_count(fs), err)))
         return -1;
@@ -84,7 +121,7 @@ static int mount_session(struct sfs_filesystem *fs, struct sfs_error *err)
         return SFS_FAIL_ERRNO(err, "the mount %s does not answer", mount_point);
     fs->device = status.st_dev;
     raise_read_ahead(status.st_dev);
-    return 0;
+    return add_later_flags(&fs->options, err);
 }
 
 struct sfs_filesystem *sfs_filesystem_mount(struct sfs_node *node,

@@ -26,18 +26,29 @@ void sfs_tune_process(void)
 }
 
 /* Returns a descriptor that becomes readable at one. */
-static int catch_ending_signals(struct sfs_error *err)
+static int catch_signals(struct sfs_error *err)
 {
-    sigset_t ending;
-    sigemptyset(&ending);
-    sigaddset(&ending, SIGTERM);
-    sigaddset(&ending, SIGINT);
-    sigaddset(&ending, SIGHUP);
+    sigset_t caught;
+    sigemptyset(&caught);
+    sigaddset(&caught, SIGTERM);
+    sigaddset(&caught, SIGINT);
+    sigaddset(&caught, SIGHUP);
     int fd = -1;
-    if ((errno = pthread_sigmask(SIG_BLOCK, &ending, NULL)) ||
-        (fd = signalfd(-1, &ending, SFD_CLOEXEC)) < 0)
+    if ((errno = pthread_sigmask(SIG_BLOCK, &caught, NULL)) ||
+        (fd = signalfd(-1, &caught, SFD_CLOEXEC)) < 0)
         return SFS_FAIL_ERRNO(err, "cannot handle signals");
     return fd;
+}
+
+/* The others may end a slow start, but SIGHUP waits for the mount. */
+static int defer_hangups(struct sfs_error *err)
+{
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    if ((errno = pthread_sigmask(SIG_BLOCK, &hangup, NULL)))
+        return SFS_FAIL_ERRNO(err, "cannot handle signals");
+    return 0;
 }
 
 /* Lets go of the caller's terminal, pipes and directory, which would keep its waiters waiting. */
@@ -63,9 +74,18 @@ static int report_readiness(int *ready_fd, const struct sfs_error *outcome)
 static int await_end(struct sfs_filesystem *fs, int signal_fd, struct sfs_error *err)
 {
     struct pollfd events[] = {{signal_fd, POLLIN, 0}, {sfs_filesystem_ended_fd(fs), POLLIN, 0}};
-    if (TEMP_FAILURE_RETRY(poll(events, SFS_COUNT(events), -1)) < 0)
-        return SFS_FAIL_ERRNO(err, "cannot wait for the mount to end");
-    return 0;
+    for (;;) {
+        if (TEMP_FAILURE_RETRY(poll(events, SFS_COUNT(events), -1)) < 0)
+            return SFS_FAIL_ERRNO(err, "cannot wait for the mount to end");
+        if (events[1].revents)
+            return 0;
+        struct signalfd_siginfo caught;
+        if (TEMP_FAILURE_RETRY(read(signal_fd, &caught, sizeof caught)) < 0)
+            return SFS_FAIL_ERRNO(err, "cannot read a signal");
+        if (caught.ssi_signo != SIGHUP)
+            return 0;
+        sfs_log("got SIGHUP, and stays mounted");
+    }
 }
 
 static int serve(const struct sfs_daemon_options *options, int *ready_fd, struct sfs_error *err)
@@ -75,8 +95,9 @@ static int serve(const struct sfs_daemon_options *options, int *ready_fd, struct
     if (options->log_file)
         SFS_TRY(log_fd = sfs_open(AT_FDCWD, options->log_file, O_WRONLY | O_CREAT | O_APPEND, err));
     sfs_log_to(log_fd < 0 && options->foreground ? STDERR_FILENO : log_fd);
+    SFS_TRY(defer_hangups(err));
     struct sfs_node *node = sfs_node_start(options->node, err);
-    SFS_AUTO_FD int signal_fd = node ? catch_ending_signals(err) : -1;
+    SFS_AUTO_FD int signal_fd = node ? catch_signals(err) : -1;
     struct sfs_filesystem *fs =
         signal_fd >= 0 ? sfs_filesystem_mount(node, &options->mount, err) : NULL;
     int result = !fs ? -1 : options->foreground ? 0 : detach(log_fd, err);

@@ -1,6 +1,7 @@
 #include "client.h"
 #include "command.h"
 #include "daemon.h"
+#include "generic_options.h"
 #include "mounts.h"
 
 #include "base/hash.h"
@@ -9,7 +10,9 @@
 #include <poll.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 enum { EXIT_WAIT_MS = 120000 };
@@ -71,7 +74,7 @@ static void warn_of_unused_stores(const struct sfs_arguments *arguments)
     const char *last = sfs_flag_value(arguments, "store");
     for (const struct sfs_flag *flag = arguments->flags;
          flag < arguments->flags + arguments->flag_count; flag++)
-        if (strcmp(flag->name, "store") == 0 && strcmp(flag->value, last) != 0)
+        if (strcmp(flag->name, "store") == 0 && !sfs_slice_is(sfs_slice_of(flag->value), last))
             sfs_tell("warning: only the last --store counts, so %s is not used; give further disks "
                      "with --disk",
                      flag->value);
@@ -104,6 +107,42 @@ static int clear_mount_point(const char *mount_point, struct sfs_error *err)
                                    : SFS_FAIL(err, ENOTDIR, "%s is not a directory", mount_point);
 }
 
+/* Returns an exit status. */
+static int parse_generic_options(const struct sfs_arguments *arguments, unsigned long *flags)
+{
+    for (const struct sfs_flag *flag = arguments->flags;
+         flag < arguments->flags + arguments->flag_count; flag++)
+        for (struct sfs_slice rest = sfs_slice_of(flag->value), option;
+             strcmp(flag->name, "options") == 0 && sfs_split(&rest, ',', &option);)
+            if (!sfs_generic_option_apply(option, flags))
+                return sfs_misuse(arguments, "--options: '%.*s' is not a generic mount option",
+                                  SFS_EXCERPT(option));
+    return SFS_EXIT_DONE;
+}
+
+/* mount(8) repeats the whole line of fstab, so the node's own flags are no reason to refuse. */
+static int remount(const struct sfs_arguments *arguments, unsigned long flags,
+                   struct sfs_error *err)
+{
+    enum sfs_mount_state state;
+    SFS_AUTO_FREE char *mount_point = sfs_resolve_mount_point(arguments->operands[0], err);
+    if (!mount_point || sfs_mount_state(mount_point, &state, err) < 0)
+        return -1;
+    if (state != SFS_MOUNTED)
+        return SFS_FAIL(err, EINVAL, "cannot remount %s: no node is running there", mount_point);
+    SFS_TRY(sfs_filesystem_remount(mount_point, flags, err));
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const char *name = arguments->flags[i].name;
+        if (!sfs_is_own_flag(arguments, name) && strcmp(name, "store") != 0) {
+            sfs_tell("note: a remount changes only generic options; the node keeps others, such "
+                     "as %s, as they were",
+                     name);
+            break;
+        }
+    }
+    return 0;
+}
+
 static int run_mount(const struct sfs_arguments *arguments)
 {
     SFS_AUTO(sfs_node_options_free) struct sfs_node_options node;
@@ -114,6 +153,11 @@ static int run_mount(const struct sfs_arguments *arguments)
         if (!sfs_is_own_flag(arguments, flag->name) &&
             sfs_node_options_set(&node, flag->name, flag->value ?: "true", &err) < 0)
             return sfs_misuse(arguments, "%s", err.message);
+    unsigned long flags = 0;
+    if (parse_generic_options(arguments, &flags) != SFS_EXIT_DONE)
+        return SFS_EXIT_MISUSED;
+    if (flags & MS_REMOUNT)
+        return remount(arguments, flags, &err) < 0 ? sfs_complain(NULL, &err) : SFS_EXIT_DONE;
     warn_of_unused_stores(arguments);
     const char *directory = arguments->operands[0];
     if (mkdir(directory, 0777) < 0 && errno != EEXIST && errno != ENOTCONN) {
@@ -133,6 +177,8 @@ static int run_mount(const struct sfs_arguments *arguments)
         .node = &node,
         .mount = {.mount_point = mount_point,
                   .spark_dir = spark_dir,
+                  .source = sfs_flag_value(arguments, "source"),
+                  .flags = flags,
                   .allow_other = sfs_flag_value(arguments, "allow-other")},
         .log_file = sfs_flag_value(arguments, "log"),
         .foreground = sfs_flag_value(arguments, "foreground")};
@@ -167,6 +213,8 @@ const struct sfs_command_line sfs_mount_command = {
             {"foreground", NULL, "stay in the foreground, and log to standard error"},
             {"log", "FILE", "append the log to this file"},
             {"allow-other", NULL, "let other users use the mount"},
+            {"options", "LIST", "generic mount options, such as ro, noexec and remount"},
+            {"source", "NAME", "what the table of mounts shows (default: shufflefs)"},
             {"spark-dir", "DIR", "show the shuffle files of a Spark job found below DIR"},
             {0}},
     .print_other_flags = print_node_flags,
@@ -177,9 +225,16 @@ const struct sfs_command_line sfs_mount_command = {
 static int prepare_daemon(const char *mount_point, struct sfs_error *err)
 {
     SFS_AUTO_CLIENT struct sfs_client client = SFS_NO_CLIENT;
-    SFS_TRY(sfs_client_open_mount(&client, mount_point, err));
+    struct statvfs mounted;
+    if (statvfs(mount_point, &mounted) < 0)
+        return SFS_FAIL_ERRNO(err, "cannot reach the mount %s", mount_point);
+    /* A read-only mount takes no requests, and has no writers. */
+    bool is_writable = !(mounted.f_flag & ST_RDONLY);
+    if (is_writable)
+        SFS_TRY(sfs_client_open_mount(&client, mount_point, err));
     struct sfs_error unsettled;
-    if (sfs_client_ask(&client, (struct sfs_control_request){.operation = SFS_CONTROL_SETTLE},
+    if (is_writable &&
+        sfs_client_ask(&client, (struct sfs_control_request){.operation = SFS_CONTROL_SETTLE},
                        &unsettled) < 0)
         (void)sfs_complain("a closed map may not have committed", &unsettled);
     json_t *node = sfs_read_json(mount_point, ".node", err);

@@ -1,6 +1,9 @@
 #include "mount_helper.h"
 
 #include "command.h"
+#include "generic_options.h"
+
+#include <stdio.h>
 
 enum { MOST_WORDS = 128 };
 
@@ -9,16 +12,20 @@ bool sfs_is_mount_helper_call(int count, char **words)
     return count == 5 && strcmp(words[3], "-o") == 0;
 }
 
-/* mount(8) and fstab add these. The mount is always nosuid, nodev and noatime. */
-static bool is_generic(const char *option)
+/* `mount -a` knows what is mounted by its source, with links resolved. The store may be yet to be
+ * made, so only the part that exists is resolved. */
+static void put_source(const char *source, struct sfs_buffer *flags)
 {
-    static const char *const generic[] = {
-        "rw",   "dev",   "nodev",  "suid",    "nosuid",   "exec",   "noexec",  "auto",     "noauto",
-        "user", "users", "nouser", "_netdev", "defaults", "nofail", "noatime", "relatime", ""};
-    for (size_t i = 0; i < SFS_COUNT(generic); i++)
-        if (strcmp(generic[i], option) == 0)
-            return true;
-    return strncmp(option, "x-", 2) == 0 || strncmp(option, "user=", 5) == 0;
+    char start[PATH_MAX], resolved[PATH_MAX];
+    const char *end = source[0] == '/' ? source + strlen(source) : NULL;
+    for (; end && end > source; end = memrchr(source, '/', (size_t)(end - source))) {
+        (void)snprintf(start, sizeof start, "%.*s", (int)(end - source), source);
+        if (realpath(start, resolved)) {
+            sfs_buffer_printf(flags, "--source=%s%s%c", resolved, end, '\0');
+            return;
+        }
+    }
+    sfs_buffer_printf(flags, "--source=%s%c", source, '\0');
 }
 
 int sfs_run_mount_helper(char **words)
@@ -27,9 +34,13 @@ int sfs_run_mount_helper(char **words)
     /* Any source but a path, such as "shufflefs" or "none", means the default store. */
     if (strchr(words[1], '/'))
         sfs_buffer_printf(&flags, "--store=%s%c", words[1], '\0');
+    put_source(words[1], &flags);
+    SFS_AUTO_BUFFER struct sfs_buffer generic = {0};
     for (char *rest = words[4], *option; (option = strsep(&rest, ","));) {
-        if (is_generic(option))
+        if (sfs_generic_option_apply(sfs_slice_of(option), &(unsigned long){0})) {
+            sfs_buffer_printf(&generic, "%s,", option);
             continue;
+        }
         /* The commas of etcd=URL,URL have been taken for the end of an option. */
         if (strncmp(option, "http://", 7) == 0 || strncmp(option, "https://", 8) == 0) {
             sfs_buffer_printf(&flags, "--etcd=%s%c", option, '\0');
@@ -38,10 +49,14 @@ int sfs_run_mount_helper(char **words)
         for (char *letter = option; *letter && *letter != '='; letter++)
             if (*letter == '_')
                 *letter = '-';
-        sfs_buffer_printf(&flags, "--%s%c", option, '\0');
+        /* mount(8) takes `private` for a kind of propagation. */
+        sfs_buffer_printf(&flags, "--%s%c", strcmp(option, "private-shuffles") ? option : "private",
+                          '\0');
     }
+    sfs_buffer_printf(&flags, "--options=%.*s%c", (int)generic.length,
+                      sfs_buffer_slice(&generic).bytes, '\0');
     struct sfs_error err;
-    if (sfs_buffer_check(&flags, &err) < 0)
+    if (sfs_buffer_check(&flags, &err) < 0 || sfs_buffer_check(&generic, &err) < 0)
         return sfs_complain(NULL, &err);
     char *translated[MOST_WORDS + 1] = {words[2]};
     int count = 1;

@@ -8,7 +8,7 @@ _shufflefs() {
         choices="$("$program" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p') --help --version"
     elif [[ $current == -* ]]; then
         choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null |
-            sed -n 's/^  \(--[a-z-]\+\).*/\1/p')
+            sed -n 's/^  \(--[a-z0-9-]\+\).*/\1/p')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$current")
 }

@@ -84,7 +84,7 @@ def commands():
 def test_the_package_names_what_it_needs(package):
     depends = run("dpkg-deb", "--field", package, "Depends").stdout.decode()
     names = {item.split()[0] for item in depends.split(",")}
-    assert {"fuse3", "libc6", "liblz4-1", "libzstd1"} <= names
+    assert {"fuse3", "libc6", "libexpat1", "liblz4-1", "libzstd1"} <= names
 
 
 @needs_fuse
@@ -138,6 +138,8 @@ def test_the_manual_page_covers_every_command_and_flag(installed):
         ("m", ["mount", "map"]),
         ("mount dir --max", ["--max-in-flight", "--max-peers"]),
         ("create job --parti", ["--partitions", "--partitioner"]),
+        ("mount dir --s3", ["--s3-endpoint"]),
+        ("status job --hot", ["--hot-keys"]),
         ("put job fi", []),
         ("map job a -- sort --i", []),
     ],
@@ -156,12 +158,30 @@ def test_bash_completes_commands_and_flags(prefix, installed, line, expected):
 def test_the_command_of_the_systemd_unit_mounts(prefix, installed, tmp_path):
     unit = (prefix / "lib/systemd/system/shufflefs.service").read_text()
     command = re.search(r"^ExecStart=(.*)", unit, re.MULTILINE)[1]
-    settings = f"MOUNT_POINT={tmp_path}/mount STORE=store LOG=log FLAGS='--memory 64M'"
+    settings = (
+        f"MOUNT_POINT={tmp_path}/mount STORE=store LOG=log FLAGS='--memory 64M --disk a --disk b'"
+    )
+    (tmp_path / "a").mkdir()
+    (tmp_path / "b").mkdir()
     shell(f"{settings}; {command}", **installed)
     try:
         assert json.loads((tmp_path / "mount/.node").read_bytes())["memory_budget"] == 64 << 20
     finally:
         shufflefs("unmount", tmp_path / "mount")
+    assert b"3 disks" in shufflefs("check", tmp_path / "store").stdout
+
+
+def test_the_unit_waits_for_its_paths_and_systemd_accepts_it(prefix, tmp_path):
+    unit = (prefix / "lib/systemd/system/shufflefs.service").read_text()
+    awaited = re.search(r"^RequiresMountsFor=(.*)", unit, re.MULTILINE)[1].split()
+    default = dict(re.findall(r"\b([A-Z_]+)=(/\S+)", unit))
+    assert default["STORE"] in awaited
+    assert {os.path.dirname(default[name]) for name in ("LOG", "MOUNT_POINT")} <= set(awaited)
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd is not installed")
+    copy = tmp_path / "shufflefs.service"
+    copy.write_text(unit.replace("=shufflefs ", f"={prefix}/bin/shufflefs "))
+    assert b"shufflefs" not in run("systemd-analyze", "verify", "--man=no", copy).stderr
 
 
 @needs_root
