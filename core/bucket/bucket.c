@@ -65,19 +65,14 @@ static struct sfs_volume_file *open_object(struct sfs_volume *volume, const char
     return &SFS_TAKE(object)->file;
 }
 
-static int get_range(struct object *object, struct sfs_s3_range *range, struct sfs_error *err)
-{
-    struct sfs_s3_request request = {"GET", object->key.text, .range = range};
-    return sfs_s3_ask(bucket_of(object->file.volume)->s3, &request, object->wait, err);
-}
-
 static int get_size(struct sfs_volume_file *file, uint64_t *size, struct sfs_error *err)
 {
     struct object *object = object_of(file);
     if (!object->start && !(object->start = malloc(START_SIZE)))
         return SFS_FAIL_MEMORY(err);
     struct sfs_s3_range range = {.vector = &(struct iovec){object->start, START_SIZE}, .count = 1};
-    SFS_TRY(get_range(object, &range, err));
+    struct sfs_s3_request request = {"GET", object->key.text, .range = &range};
+    SFS_TRY(sfs_s3_ask(bucket_of(file->volume)->s3, &request, object->wait, err));
     object->start_length = range.received;
     *size = range.object_size;
     return 0;
@@ -91,13 +86,9 @@ static int read_at(struct sfs_volume_file *file, struct iovec *vector, int count
         memcpy(vector->iov_base, object->start + offset, vector->iov_len);
         offset += vector->iov_len;
     }
-    if (count == 0)
-        return 0;
-    struct sfs_s3_range range = {offset, vector, count};
-    SFS_TRY(get_range(object, &range, err));
-    for (int i = 0; i < count; i++)
-        offset += vector[i].iov_len;
-    return offset <= range.object_size ? 0 : SFS_FAIL(err, EIO, "%s is cut short", file->name);
+    return count == 0 ? 0
+                      : sfs_read_ahead_read(&bucket_of(file->volume)->ahead, object->key.text,
+                                            vector, count, offset, object->wait, err);
 }
 
 static int write_at(struct sfs_volume_file *file, struct iovec *vector, int count, uint64_t offset,
@@ -305,12 +296,17 @@ struct sfs_bucket *sfs_bucket_new(const struct sfs_bucket_options *options,
     bucket->id = sfs_object_store_id(bucket->location.text);
     bucket->uploads = (struct sfs_upload_pool){bucket->s3, budget, timeout_ms,
                                                PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    bucket->ahead = (struct sfs_read_ahead){bucket->s3, budget};
+    if (sfs_read_ahead_open(&bucket->ahead, err) < 0)
+        sfs_bucket_free(SFS_TAKE(bucket));
     return SFS_TAKE(bucket);
 }
 
 void sfs_bucket_free(struct sfs_bucket *bucket)
 {
-    if (bucket)
-        sfs_s3_free(bucket->s3);
+    if (!bucket)
+        return;
+    sfs_read_ahead_close(&bucket->ahead);
+    sfs_s3_free(bucket->s3);
     free(bucket);
 }

@@ -2,6 +2,7 @@
  * whatever it finds and does not know. Thread-safe. */
 #pragma once
 
+#include "bucket/read_ahead.h"
 #include "bucket/upload.h"
 #include "volume/volume.h"
 
@@ -11,6 +12,7 @@ struct sfs_bucket {
     struct sfs_bucket_location location;
     struct sfs_s3 *s3;
     struct sfs_upload_pool uploads;
+    struct sfs_read_ahead ahead;
     _Atomic uint64_t cluster; /* the owner sets it before any use but sfs_bucket_check */
 };
 

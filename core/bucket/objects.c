@@ -49,6 +49,8 @@ static size_t take_object(struct visit *visit, size_t *first)
 static void note_failure(struct visit *visit, size_t piece, const struct sfs_error *err)
 {
     struct sfs_block_request *request = visit->request;
+    if (sfs_is_damage(err))
+        sfs_read_ahead_forget(&visit->objects->bucket->ahead);
     SFS_LOCKED(&visit->lock);
     /* Bytes can be spoiled on the way, but hardly twice. */
     request->pieces[visit->places[piece]].is_damaged = request->suspicious && sfs_is_damage(err);

@@ -31,6 +31,15 @@ static void free_checking(struct checking *checking)
     sfs_budget_free(checking->budget);
 }
 
+static void name_disk(struct sfs_store *store, uint64_t shuffle, uint64_t attempt,
+                      struct sfs_error *damage)
+{
+    struct sfs_table_id id;
+    struct sfs_error absence;
+    if (store->disks.count > 1 && sfs_holding_locate(store, shuffle, attempt, &id, &absence) == 0)
+        sfs_error_prefix(damage, "on %s", id.volume->location);
+}
+
 /* `shuffle` and `map` are NULL where they are not known. */
 static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t attempt,
                         const char *shuffle, const char *map, struct sfs_error *err)
@@ -43,6 +52,7 @@ static int check_output(struct checking *checking, uint64_t shuffle_id, uint64_t
         sfs_error_set(err, EIO, "its files are missing, or do not tell whose they are");
     if (!sfs_is_damage(err))
         return -1;
+    name_disk(checking->store, shuffle_id, attempt, err);
     if (!map && stored_name[0])
         map = stored_name;
     char shuffle_text[SFS_NAME_SIZE + 2], map_text[SFS_NAME_SIZE + 2];

@@ -1,11 +1,16 @@
 import contextlib
+import itertools
 import os
+import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 from kit.cluster_fixture import Cluster
 from kit.etcd import Etcd, require_etcd
-from kit.harness import Node, free_address
+from kit.harness import BINARY, Node, eventually, free_address
+from kit.minio import Bucket, Minio
 from kit.network import Network
 
 
@@ -77,3 +82,32 @@ def make_etcd(tmp_path):
         yield lambda *given, **options: running.enter_context(
             Etcd(tmp_path / "etcd", *given, **options)
         )
+
+
+@pytest.fixture
+def public():
+    """A folder that every user can enter, unlike tmp_path, with the program in it."""
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("/dev/fuse cannot be opened")
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        os.chmod(name, 0o755)
+        shutil.copy(BINARY, name)
+        yield Path(name)
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with contextlib.closing(Minio(tmp_path_factory.mktemp("minio"))) as server:
+        eventually(server.answers, timeout=60)
+        yield server
+
+
+_bucket_numbers = itertools.count()
+
+
+@pytest.fixture
+def bucket(minio):
+    """Ask for it before `make_node`."""
+    made = Bucket(minio, f"bucket{next(_bucket_numbers)}")
+    yield made
+    made.relay.close()

@@ -93,7 +93,7 @@ def read_until_error(path):
 def refusal_to_mount(node):
     """Starts a node that must not come up, and returns what it says."""
     words = ["shufflefs", "mount", node.mount, "--store", node.store, *node.flags]
-    done = run(*words, check=False)
+    done = run(*words, check=False, env=node.env)
     if done.returncode == 0:
         run("shufflefs", "unmount", node.mount)
     assert done.returncode == 1, done.stderr

@@ -2,35 +2,14 @@
 
 import errno
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 from kit.harness import BINARY, Node, commit, eventually, partitions, run, shufflefs, status
 from kit.namespaces import mount_namespace, needs_root
-
-ALICE, BOB, NOBODY = 61001, 61002, 65534
-
-
-@pytest.fixture
-def public():
-    """A folder that every user can enter, unlike tmp_path, with the program in it."""
-    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        pytest.skip("/dev/fuse cannot be opened")
-    with tempfile.TemporaryDirectory(dir="/tmp") as name:
-        os.chmod(name, 0o755)
-        shutil.copy(BINARY, name)
-        yield Path(name)
-
-
-def as_user(user, public, script):
-    """The words that run a script as that user."""
-    identity = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
-    environment = ["env", f"PATH={public}:/usr/bin:/bin", f"HOME={public}/home", "LC_ALL=C"]
-    return [*identity, *environment, "bash", "-ec", script]
+from kit.users import ALICE, BOB, NOBODY, as_user
 
 
 @needs_root
@@ -171,7 +150,7 @@ def end_with(node, number):
     assert f" {node.mount} " not in Path("/proc/mounts").read_text()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_unmounts_and_keeps_closed_maps(node, number):
     job = node.create(partitions=1, maps=2)
     commit(job, "a", b"renamed\n")

@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from kit.cluster import destroy, pause
+from kit.cluster import destroy, new_address, pause, set_flag
 from kit.harness import BINARY, eventually, shufflefs, status
+from kit.minio import CREDENTIALS
 from kit.spark_driver import needs_newest, plugin_marks, plugin_settings, shuffles
 
 pytestmark = plugin_marks("failures")
@@ -210,6 +211,28 @@ def test_with_replicas_two_nodes_are_destroyed_in_turn_and_no_task_fails(
         for node in nodes:
             node.process or node.start()
     driver.stop()
+
+
+def test_with_an_object_store_every_worker_is_replaced_and_no_map_runs_again(
+    bucket, cluster, driver
+):
+    tracker, *workers = (
+        cluster.add(*bucket.flags, "--timeout", TIMEOUT, env=CREDENTIALS) for _ in range(3)
+    )
+    driver.start("local[2]", plugin_settings(*workers) | {"spark.shufflefs.tier": "object"})
+    try:
+        expected = driver.map_stage(partitions=4, records=2000)
+        assert len(bucket.objects()) == len(driver.finished_maps()) > 0
+        for worker in workers:
+            destroy(worker)
+            set_flag(worker, "--listen", new_address())
+        for worker in workers:
+            worker.start()
+        assert driver.reduce_stage() == expected
+        assert [(task["is_map"], task["succeeded"]) for task in driver.tasks] == [(False, True)] * 4
+    finally:
+        driver.stop()
+    eventually(lambda: bucket.is_empty() and not shuffles(tracker), timeout=60)
 
 
 @pytest.mark.parametrize("how", ["terminated", "killed"])

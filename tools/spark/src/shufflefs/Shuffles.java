@@ -36,6 +36,7 @@ final class Shuffles {
   private final long ttlSeconds;
   private final boolean sync;
   private final int replicas;
+  private final String tier;
   // Application ids repeat, between attempts and between cluster managers.
   private final String run = UUID.randomUUID().toString().substring(0, 8);
   private final Map<Integer, Entry> entries = new ConcurrentHashMap<>();
@@ -48,6 +49,10 @@ final class Shuffles {
     replicas = conf.getInt("spark.shufflefs.replicas", 1);
     if (replicas < 1 || replicas > 3) {
       throw new IllegalArgumentException("spark.shufflefs.replicas must be 1, 2 or 3");
+    }
+    tier = conf.get("spark.shufflefs.tier", "local");
+    if (!tier.equals("local") && !tier.equals("object")) {
+      throw new IllegalArgumentException("spark.shufflefs.tier must be local or object");
     }
     ttlSeconds = conf.getTimeAsSeconds("spark.shufflefs.ttl", "1h");
     if (ttlSeconds < 1) {
@@ -65,7 +70,8 @@ final class Shuffles {
             conf.getAppId().replace('/', '_') + "-" + run + "-" + id,
             "format=framed\nin_order=true\ncompress=none\ncommit=rename\n"
                 + ("partitions=" + Math.max(dependency.partitioner().numPartitions(), 1) + "\n")
-                + ("sync=" + sync + "\nttl=" + ttlSeconds + "\nreplicas=" + replicas + "\n"));
+                + ("sync=" + sync + "\nttl=" + ttlSeconds + "\nreplicas=" + replicas + "\n")
+                + ("tier=" + tier + "\n"));
     mounts.call(mount, () -> shuffle.create(mount));
     entries.put(id, new Entry(shuffle, new WeakReference<>(dependency)));
     return shuffle;
