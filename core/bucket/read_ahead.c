@@ -11,7 +11,7 @@ enum { OWNER = 1, READS_IN_A_CHUNK = 16, READS_THAT_MAKE_A_RUN = 4 };
 struct trail {
     struct sfs_cached cached;
     pthread_mutex_t lock;
-    uint64_t start, end, reads, bytes;
+    uint64_t start, end, reads, bytes, strays;
     uint64_t chunk_size, largest_chunk_size; /* the first is 0 until the run is long enough */
     uint64_t fetched_end;
 };
@@ -105,7 +105,13 @@ static uint64_t follow(struct trail *trail, uint64_t offset, uint64_t length)
     SFS_LOCKED(&trail->lock);
     /* Readers of neighbouring partitions overtake each other. */
     uint64_t slack = MAX(trail->chunk_size, READS_IN_A_CHUNK * length);
-    if (!trail->reads || offset + slack < trail->end || offset > trail->end + slack)
+    bool is_stray = offset + slack < trail->end || offset > trail->end + slack;
+    /* Looks into the object's table come between those at its frames. */
+    if (is_stray && ++trail->strays < READS_THAT_MAKE_A_RUN &&
+        trail->reads >= READS_THAT_MAKE_A_RUN)
+        return 0;
+    trail->strays = 0;
+    if (is_stray || !trail->reads)
         start_run(trail, offset);
     trail->start = MIN(trail->start, offset);
     trail->end = MAX(trail->end, offset + length);
