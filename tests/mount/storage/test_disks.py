@@ -1,5 +1,6 @@
 """A node with several disks, which fill, fail and change places."""
 
+import contextlib
 import errno
 import os
 import runpy
@@ -87,6 +88,36 @@ def test_a_disk_that_breaks_in_mid_job_loses_only_its_own_copies(make_disk, make
     for name in status(job)["lost"]:
         commit(job, name, maps[name])
     assert read(node) == b"".join(maps.values())
+
+
+@pytest.mark.parametrize("how", ["failed", "read-only"])
+def test_a_worker_goes_on_without_its_first_disk(make_disk, cluster, tmp_path, how):
+    disks = [make_disk("8M"), make_disk("8M")]
+    tracker, worker = cluster.add(), on_disks(cluster.add, disks)
+    break_disk(disks[0], how)
+    maps = fill([worker] * 4, 8192, sync=True)
+    assert read(tracker) == b"".join(maps)
+    eventually(lambda: state_of(worker, disks[0]) == how)
+    worker.stop()
+    on_disks(cluster.add, [tmp_path / "new", disks[1]])
+    assert (tracker.mount / "job/map/m3").read_bytes() == maps[3]
+    assert status(tracker.mount / "job")["lost"] == []
+
+
+def test_a_disk_that_fails_under_a_spilling_writer_gives_no_wrong_byte(make_disk, make_node):
+    disks = [make_disk("200M") for _ in range(2)]
+    node = on_disks(make_node, disks, "--memory", "16M")
+    job = node.create(partitions=300, maps=1, order="key", compress="none", sync=False)
+    data = records("big", 48 * MIB)
+    with contextlib.suppress(OSError), open(job / "map/m.tmp", "wb", buffering=0) as draft:
+        draft.write(data[: 32 * MIB])
+        break_disk(disks[1], "failed")
+        draft.write(data[32 * MIB :])
+        (job / "map/m.tmp").rename(job / "map/m")
+    eventually(lambda: state_of(node, disks[1]) == "failed")
+    if not status(job)["maps_committed"]:
+        commit(job, "m", data)
+    assert sorted(b"".join(partitions(job)).splitlines()) == sorted(data.splitlines())
 
 
 def test_a_disk_that_takes_writes_again_is_used_again(make_disk, make_node):
