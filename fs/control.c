@@ -13,6 +13,8 @@ struct control {
     pid_t opener;
     pthread_mutex_t lock;
     struct sfs_buffer request;
+    struct sfs_buffer document; /* follows an answer that it would be too long for */
+    size_t document_read;
     struct sfs_attempt *draft;
     char draft_name[SFS_NAME_SIZE], map[SFS_NAME_SIZE];
 };
@@ -143,6 +145,8 @@ static int perform(struct sfs_call *call, struct control *control, struct sfs_bu
     if (request.operation == SFS_CONTROL_DRAIN || request.operation == SFS_CONTROL_CANCEL_DRAIN ||
         request.operation == SFS_CONTROL_AWAIT_DRAIN)
         return control_drain(call, request.operation);
+    if (request.operation == SFS_CONTROL_WATCH && !request.shuffle[0])
+        return sfs_node_watch(fs->node, "", &call->wait, &control->document, err);
     if (request.operation == SFS_CONTROL_COMMIT || request.operation == SFS_CONTROL_FAIL)
         return end_draft(call, control, &request, text);
     SFS_AUTO_SHUFFLE struct sfs_shuffle *shuffle =
@@ -155,6 +159,8 @@ static int perform(struct sfs_call *call, struct control *control, struct sfs_bu
     if (request.operation == SFS_CONTROL_WAIT)
         return sfs_shuffle_await(fs->attempts, shuffle, sfs_now_ms() + (int64_t)request.timeout_ms,
                                  &call->wait, err);
+    if (request.operation == SFS_CONTROL_WATCH)
+        return sfs_node_watch(fs->node, request.shuffle, &call->wait, &control->document, err);
     if (request.operation == SFS_CONTROL_HAS_MAP)
         return check_has_map(call, shuffle, request.map);
     SFS_TRY(sfs_check_owner(call, shuffle));
@@ -195,11 +201,18 @@ static int read_answer(struct sfs_call *call, struct sfs_handle *handle, struct 
     pthread_mutex_lock(&control->lock);
     if (control->request.length > 0) {
         SFS_AUTO_BUFFER struct sfs_buffer text = {0};
+        sfs_buffer_free(&control->document);
+        control->document_read = 0;
         bool failed = perform(call, control, &text) < 0;
         sfs_put_number(&answer, failed ? (uint64_t)call->err.code : 0);
         sfs_put_text(&answer, failed ? call->err.message : "");
         sfs_put_bytes(&answer, sfs_buffer_slice(&text));
         answer.failed |= text.failed;
+    } else {
+        struct sfs_slice rest =
+            sfs_slice_after(sfs_buffer_slice(&control->document), control->document_read);
+        sfs_buffer_append(&answer, rest.bytes, MIN(rest.length, read.length));
+        control->document_read += answer.length;
     }
     sfs_buffer_free(&control->request);
     pthread_mutex_unlock(&control->lock);
@@ -232,6 +245,7 @@ static void release_control(struct sfs_call *call, struct sfs_handle *handle)
     struct control *control = control_of(handle);
     abandon_draft(call, control);
     sfs_buffer_free(&control->request);
+    sfs_buffer_free(&control->document);
     free(control);
 }
 

@@ -22,6 +22,7 @@ enum sfs_control_operation {
     SFS_CONTROL_DRAIN,   /* begins one */
     SFS_CONTROL_CANCEL_DRAIN,
     SFS_CONTROL_AWAIT_DRAIN, /* for a moment; EINPROGRESS or EAGAIN, with words, until it is done */
+    SFS_CONTROL_WATCH,       /* a shuffle, or without one the nodes; further reads give the JSON */
     SFS_CONTROL_OPERATIONS
 };
 

@@ -107,8 +107,11 @@ static int post_to_peer(struct call *call, struct sfs_http_request *post, struct
     post->address = call->address;
     post->receive = call->reply ? gather : receive_frames;
     post->is_pointless = peer_has_left;
-    return post_checked(call, post, body, err) < 0 ? SFS_FAIL_WITHIN(err, "peer %s", call->address)
-                                                   : 0;
+    uint64_t started_us = sfs_histogram_start();
+    int result = post_checked(call, post, body, err);
+    if (!call->reply)
+        sfs_histogram_stop(&remote->fetch_times, started_us);
+    return result < 0 ? SFS_FAIL_WITHIN(err, "peer %s", call->address) : 0;
 }
 
 /* With a NULL reply, frames go to the request's pieces. */

@@ -1,6 +1,7 @@
 /* The tracker and the block source, over HTTP. Thread-safe. */
 #pragma once
 
+#include "base/histogram.h"
 #include "model/names.h"
 #include "net/http_client.h"
 
@@ -27,6 +28,7 @@ struct sfs_remote {
     void *context;
 
     _Atomic uint64_t fetched_bytes, fetch_requests;
+    struct sfs_histogram fetch_times; /* of those requests, also if they failed */
 };
 
 /* Fills in the interface. */

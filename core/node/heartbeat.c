@@ -41,6 +41,7 @@ static int send_heartbeat(struct sfs_heart *heart, struct sfs_exchange *exchange
     heartbeat->object_store = bucket ? bucket->id : 0;
     heartbeat->heard_run = heart->run;
     heartbeat->heard_clock = heart->clock;
+    heartbeat->vitals = heart->vitals ? sfs_vitals_tell(heart->vitals, &heart->region) : NULL;
     sfs_catalog_describe(heart->catalog, heart->asks_what_is_gone, heartbeat, &heart->region);
     SFS_TRY(sfs_region_check(&heart->region, err));
     SFS_TRY(sfs_link_ask(heart->attempts->link, exchange, wait, err));

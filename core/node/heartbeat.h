@@ -3,14 +3,16 @@
 #pragma once
 
 #include "node/drain.h"
+#include "node/vitals.h"
 
-/* Set the first five, and zero the rest. */
+/* Set the first six, and zero the rest. */
 struct sfs_heart {
     struct sfs_catalog *catalog;
     struct sfs_attempts *attempts;
     const char *address;
-    uint64_t home;           /* see Member in state.proto */
-    struct sfs_drain *drain; /* may be NULL */
+    uint64_t home;             /* see Member in state.proto */
+    struct sfs_drain *drain;   /* may be NULL */
+    struct sfs_vitals *vitals; /* so may this */
 
     uint64_t run, clock; /* of the last news */
     uint64_t shuffles_removed, copies_released;

@@ -8,6 +8,8 @@
 #include "node/locator.h"
 #include "node/shuffles.h"
 #include "node/upkeep.h"
+#include "node/watch/document.h"
+#include "node/watch/views.h"
 
 #include <stdio.h>
 
@@ -32,6 +34,7 @@ struct sfs_node {
     struct sfs_read_context reading;
     struct sfs_server_counters served;
     struct sfs_server *server;
+    struct sfs_vitals vitals;
     struct sfs_upkeep *upkeep;
 };
 
@@ -103,7 +106,9 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
                                        .served_bytes = node->served.bytes,
                                        .served_requests = node->served.requests,
                                        .served_largest_reply = node->served.largest_reply,
-                                       .refused_requests = node->served.refused};
+                                       .refused_requests = node->served.refused,
+                                       .commit_times = &runtime->commit_times,
+                                       .fetch_times = &node->remote.fetch_times};
     sfs_seat_describe(node->seat, &status->tracker);
     /* A tracker that was not elected has given the cluster its own id. */
     if (node->options->join)
@@ -112,16 +117,23 @@ int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struc
     return status->members ? 0 : -1;
 }
 
-static int answer_view(void *node, const struct sfs_view_request *request,
-                       struct sfs_view_reply *reply, struct sfs_error *err)
+int sfs_node_watch(struct sfs_node *node, const char *shuffle, const struct sfs_wait *wait,
+                   struct sfs_buffer *out, struct sfs_error *err)
 {
-    if (strcmp(request->path, SFS_PATH_METRICS) != 0)
-        return SFS_FAIL(err, ENOENT, "no such route");
     SFS_AUTO_NODE_STATUS struct sfs_node_status status = {0};
     SFS_TRY(sfs_node_status(node, &status, err));
-    *reply = (struct sfs_view_reply){200, "text/plain; version=0.0.4; charset=utf-8"};
-    sfs_node_status_print_metrics(&status, &reply->body);
-    return sfs_buffer_check(&reply->body, err);
+    Sfs__Watch watch = {SFS_IS(watch), .name = (char *)shuffle, .only_nodes = true};
+    return sfs_watch_print(&status, node->link, &watch, (struct sfs_clearance){true, true}, wait,
+                           out, err);
+}
+
+static int answer_view(void *context, const struct sfs_view_request *request,
+                       struct sfs_view_reply *reply, struct sfs_error *err)
+{
+    struct sfs_node *node = context;
+    SFS_AUTO_NODE_STATUS struct sfs_node_status status = {0};
+    SFS_TRY(sfs_node_status(node, &status, err));
+    return sfs_answer_view(&status, node->link, request, reply, err);
 }
 
 static int take_order(void *node, struct sfs_slice order, struct sfs_buffer *outcome,
@@ -265,8 +277,10 @@ static int start(struct sfs_node *node, struct sfs_error *err)
     SFS_TRY(open_modules(node, err));
     if (sfs_take_fd(&listening) >= 0)
         SFS_TRY(serve(node, &listener, err));
-    node->upkeep =
-        sfs_upkeep_start(node->catalog, &node->drain, &node->mover, node->seat, node->address, err);
+    node->vitals = (struct sfs_vitals){&node->attempts, &node->remote.fetched_bytes,
+                                       &node->served.bytes, PTHREAD_MUTEX_INITIALIZER};
+    node->upkeep = sfs_upkeep_start(node->catalog, &node->drain, &node->mover, node->seat,
+                                    &node->vitals, node->address, err);
     if (!node->upkeep)
         return -1;
     sfs_copier_start(node->copier);

@@ -26,3 +26,7 @@ bool sfs_node_is_tracker(struct sfs_node *node);
 struct sfs_drain *sfs_node_draining(struct sfs_node *node);
 
 int sfs_node_status(struct sfs_node *node, struct sfs_node_status *status, struct sfs_error *err);
+/* Appends the JSON of /v1/status: for a shuffle, which the caller must have the right to see, or
+ * with "" for the nodes alone. */
+int sfs_node_watch(struct sfs_node *node, const char *shuffle, const struct sfs_wait *wait,
+                   struct sfs_buffer *out, struct sfs_error *err);

@@ -10,6 +10,7 @@ int sfs_registry_add(struct sfs_registry *registry, struct sfs_entry *entry, con
         return SFS_FAIL_MEMORY(err);
     entry->serial = ++registry->last_serial;
     entry->listed = true;
+    entry->added_ms = entry->clocked_ms = entry->grown_ms = sfs_now_ms();
     entry->references++;
     return 0;
 }
@@ -85,4 +86,23 @@ int sfs_registry_list(struct sfs_registry *registry, uint64_t shuffle, sfs_entry
         if (is_in_map_directory(entry, shuffle) && !entry->is_hidden)
             SFS_TRY(visit(context, entry, entry->name, entry->failure, err));
     return 0;
+}
+
+void sfs_registry_clock(struct sfs_registry *registry, sfs_pace_fn *visit, void *context)
+{
+    SFS_LOCKED(&registry->lock);
+    int64_t now = sfs_now_ms();
+    for (struct sfs_entry *entry = registry->entries; entry; entry = entry->hh.next) {
+        if (!is_in_map_directory(entry, 0) || entry->is_hidden)
+            continue;
+        uint64_t size = entry->size, gained = size - MIN(size, entry->clocked_size);
+        if (gained > 0)
+            entry->grown_ms = now;
+        visit(context, entry, entry->name, entry->failure,
+              (struct sfs_pace){(uint64_t)(now - entry->added_ms),
+                                (uint64_t)(now - entry->grown_ms),
+                                gained * 1000 / (uint64_t)MAX(now - entry->clocked_ms, 1)});
+        entry->clocked_ms = now;
+        entry->clocked_size = size;
+    }
 }

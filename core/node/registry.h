@@ -28,6 +28,8 @@ struct sfs_entry {
     char name[SFS_NAME_SIZE];
     char *failure;
     bool listed;
+    int64_t added_ms, clocked_ms, grown_ms;
+    uint64_t clocked_size;
     UT_hash_handle hh;
 };
 
@@ -78,3 +80,14 @@ typedef int sfs_entry_fn(void *context, const struct sfs_entry *entry, const cha
                          const char *failure, struct sfs_error *err);
 int sfs_registry_list(struct sfs_registry *registry, uint64_t shuffle, sfs_entry_fn *visit,
                       void *context, struct sfs_error *err);
+
+struct sfs_pace {
+    uint64_t age_ms, idle_ms;
+    uint64_t rate; /* bytes a second */
+};
+
+/* Visits the entries that show in any map/, oldest first, under the lock. Their pace is measured
+ * from one call to the next. */
+typedef void sfs_pace_fn(void *context, const struct sfs_entry *entry, const char *name,
+                         const char *failure, struct sfs_pace pace);
+void sfs_registry_clock(struct sfs_registry *registry, sfs_pace_fn *visit, void *context);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cache.h"
+#include "base/histogram.h"
 #include "base/pool.h"
 #include "bucket/bucket.h"
 #include "messages/messages.h"
@@ -42,6 +43,7 @@ struct sfs_runtime {
     struct sfs_pool *waiters;    /* for tasks that mostly wait */
     atomic_bool tracker_answers; /* the last heartbeat */
     _Atomic uint64_t written_bytes, copies_made, maps_moved, commits, failed_attempts;
+    struct sfs_histogram commit_times;
     struct sfs_chores *chores;
 };
 

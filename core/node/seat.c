@@ -51,6 +51,8 @@ struct sfs_seat {
     struct sfs_office *office; /* NULL unless the tracker is here */
     size_t office_users;
     struct sfs_leader leader; /* as last heard of */
+    int64_t last_term;
+    uint64_t failovers;
     struct sfs_error trouble;
 };
 
@@ -185,6 +187,8 @@ static void note_leader(struct sfs_seat *seat, struct sfs_leader leader)
     SFS_LOCKED(&seat->lock);
     if (leader.term && leader.term != seat->leader.term)
         sfs_log("the tracker is %s", leader.address);
+    seat->failovers += leader.term && seat->last_term && leader.term != seat->last_term;
+    seat->last_term = leader.term ?: seat->last_term;
     seat->leader = leader;
     seat->vacant_since_ms = leader.term ? 0 : seat->vacant_since_ms ?: sfs_now_ms();
 }
@@ -401,6 +405,7 @@ void sfs_seat_describe(struct sfs_seat *seat, struct sfs_seat_status *status)
         status->counts = sfs_service_count(visit.office->service);
     SFS_LOCKED(&seat->lock);
     status->trouble = seat->trouble;
+    status->failovers = seat->failovers;
     if (is_self(seat, &seat->leader) && !status->is_here)
         return;
     status->node = seat->leader.node;

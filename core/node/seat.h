@@ -43,6 +43,7 @@ struct sfs_seat_status {
     char address[SFS_ADDRESS_SIZE];   /* empty if there is none, or it does not listen */
     struct sfs_service_counts counts; /* 0 unless it is here */
     struct sfs_error trouble;         /* with etcd; its code is 0 if there is none */
+    uint64_t failovers;               /* elections that this node has seen, after the first */
 };
 
 void sfs_seat_describe(struct sfs_seat *seat, struct sfs_seat_status *status);

@@ -1,6 +1,7 @@
-/* One moment of a node, from which .node and /metrics are both made. */
+/* One moment of a node, from which .node, /metrics and /healthz are made. */
 #pragma once
 
+#include "base/text.h"
 #include "node/membership.h"
 #include "node/seat.h"
 
@@ -20,6 +21,7 @@ struct sfs_node_status {
     uint64_t written_bytes, commits, copies_made, maps_moved, failed_attempts;
     uint64_t fetched_bytes, fetch_requests, fetch_retries;
     uint64_t served_bytes, served_requests, served_largest_reply, refused_requests;
+    const struct sfs_histogram *commit_times, *fetch_times; /* these go on counting */
 };
 
 void sfs_node_status_free(struct sfs_node_status *status);
@@ -27,5 +29,9 @@ void sfs_node_status_free(struct sfs_node_status *status);
 
 int sfs_node_status_print_json(const struct sfs_node_status *status, struct sfs_buffer *out,
                                struct sfs_error *err);
-/* Prometheus's text format. No label holds a user's text. */
-void sfs_node_status_print_metrics(const struct sfs_node_status *status, struct sfs_buffer *out);
+
+/* How .node and /v1/status both spell things. */
+json_t *sfs_json_id(uint64_t id);
+json_t *sfs_json_text_or_null(const char *text);
+const char *sfs_node_state_text(Sfs__Duty duty, bool is_silent);
+const char *sfs_disk_state_text(unsigned state);

@@ -70,6 +70,7 @@ static void tidy(struct sfs_upkeep *upkeep)
     struct sfs_error err;
     if (sfs_store_examine_disks(upkeep->runtime->store))
         sfs_runtime_request_reconciling(upkeep->runtime);
+    sfs_vitals_measure_disks(upkeep->heart.vitals);
     sfs_seat_tidy(upkeep->seat);
     if (sfs_link_save_identity(attempts->link, true, &err) < 0)
         sfs_log("%s", err.message);
@@ -249,6 +250,7 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
     struct sfs_runtime *runtime = upkeep->runtime;
     struct sfs_link *link = upkeep->attempts->link;
     SFS_TRY(find_home(runtime->store->home->fd, &upkeep->heart.home, err));
+    sfs_vitals_measure_disks(upkeep->heart.vitals);
     struct sfs_wait wait = sfs_runtime_wait(runtime, NULL);
     SFS_TRY(sfs_heart_beat(&upkeep->heart, &wait, err));
     runtime->tracker_answers = true;
@@ -276,14 +278,18 @@ static int start(struct sfs_upkeep *upkeep, struct sfs_error *err)
 
 struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
                                     struct sfs_mover *mover, struct sfs_seat *seat,
-                                    const char *address, struct sfs_error *err)
+                                    struct sfs_vitals *vitals, const char *address,
+                                    struct sfs_error *err)
 {
     struct sfs_upkeep *upkeep = sfs_calloc(1, sizeof *upkeep, err);
     if (!upkeep)
         return NULL;
     struct sfs_attempts *attempts = drain->attempts;
-    *upkeep = (struct sfs_upkeep){
-        attempts->runtime, attempts, mover, seat, {catalog, attempts, address, .drain = drain}};
+    *upkeep = (struct sfs_upkeep){attempts->runtime,
+                                  attempts,
+                                  mover,
+                                  seat,
+                                  {catalog, attempts, address, .drain = drain, .vitals = vitals}};
     if (start(upkeep, err) == 0)
         return upkeep;
     sfs_upkeep_stop(upkeep);

@@ -13,6 +13,7 @@ struct sfs_upkeep;
 /* Joins the cluster, and returns once the store agrees with the tracker. It borrows everything. */
 struct sfs_upkeep *sfs_upkeep_start(struct sfs_catalog *catalog, struct sfs_drain *drain,
                                     struct sfs_mover *mover, struct sfs_seat *seat,
-                                    const char *address, struct sfs_error *err);
+                                    struct sfs_vitals *vitals, const char *address,
+                                    struct sfs_error *err);
 /* Says goodbye to the tracker. Accepts NULL. */
 void sfs_upkeep_stop(struct sfs_upkeep *upkeep);

@@ -56,21 +56,48 @@ static int add_run(const struct target *at, const Sfs__Run *run)
     return 0;
 }
 
+static void forget_names(struct sfs_state *state, struct sfs_name_table *names)
+{
+    state->bytes -= names->bytes;
+    sfs_name_table_clear(names);
+}
+
+static void count_name(struct sfs_state *state, struct sfs_name_table *names, const char *name,
+                       int step)
+{
+    size_t bytes = names->bytes;
+    struct sfs_error lack_of_memory; /* only those who watch are the poorer */
+    if (step > 0)
+        (void)sfs_name_table_put(names, name, sfs_slice_of(""), &lack_of_memory);
+    else
+        sfs_name_table_remove(names, name);
+    state->bytes += names->bytes - bytes;
+    if (names->count == 0)
+        forget_names(state, names);
+}
+
 /* Adds a map to the counts that also depend on its nodes, or with a `step` of -1 takes it off. */
-static void count_placement(const struct sfs_state *state, struct sfs_shuffle_state *shuffle,
+static void count_placement(struct sfs_state *state, struct sfs_shuffle_state *shuffle,
                             const struct sfs_map *map, int step)
 {
     struct sfs_placement placement = sfs_placement_of(state, shuffle, *map);
-    shuffle->lost += placement.is_lost ? step : 0;
-    shuffle->under_replicated += placement.is_under_replicated ? step : 0;
+    if (placement.is_lost) {
+        shuffle->lost += step;
+        state->lost += step;
+        count_name(state, &shuffle->lost_names, map->name, step);
+    }
+    if (placement.is_under_replicated) {
+        shuffle->under_replicated += step;
+        state->under_replicated += step;
+        count_name(state, &shuffle->under_replicated_names, map->name, step);
+    }
     if (placement.source) {
         shuffle->wanted += step;
         placement.source->copies_wanted += step;
     }
 }
 
-static void count_placements(const struct sfs_state *state, struct sfs_shuffle_state *shuffle,
-                             int step)
+static void count_placements(struct sfs_state *state, struct sfs_shuffle_state *shuffle, int step)
 {
     struct sfs_name_cursor cursor = {&shuffle->maps};
     for (struct sfs_map map; sfs_map_table_next(&cursor, &map);)
@@ -352,6 +379,7 @@ static void count_map(const struct target *at, const struct sfs_map *map, int st
     if (map->bytes == 0 && sfs_state_has_totals(shuffle))
         shuffle->totals.stamp += share;
     shuffle->stamp += share;
+    shuffle->bytes += map->bytes * (uint64_t)(int64_t)step;
     count_placement(at->state, shuffle, map, step);
     shuffle->with_header += map->has_header ? step : 0;
     shuffle->with_records += map->bytes > 0 ? step : 0;
@@ -397,6 +425,7 @@ static int put_map(const struct target *at, const Sfs__Map *given)
     SFS_TRY(sfs_map_table_put(&shuffle->maps, &map, at->err));
     at->state->bytes += shuffle->maps.bytes - table_bytes;
     if (replaces) {
+        before.name = map.name; /* its own lay in the table, which has changed */
         count_map(at, &before, -1);
         release_copies(at->state, &before, &map);
     }
@@ -429,7 +458,7 @@ static void free_shuffle(struct sfs_state *state, struct sfs_shuffle_state *shuf
 {
     while (shuffle->attempts)
         free_attempt(state, shuffle->attempts);
-    if (shuffle->wanted > 0)
+    if (shuffle->wanted > 0 || shuffle->lost > 0 || shuffle->under_replicated > 0)
         count_placements(state, shuffle, -1);
     for (size_t i = 0; i < shuffle->holder_count; i++) {
         struct sfs_member_state *member = sfs_state_member(state, shuffle->holders[i].node);

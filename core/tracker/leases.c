@@ -48,6 +48,11 @@ struct sfs_contact *sfs_contact_ensure(struct sfs_leases *leases, uint64_t node)
     return contact;
 }
 
+void sfs_contact_forget_vitals(struct sfs_contact *contact)
+{
+    sfs__vitals__free_unpacked(SFS_TAKE(contact->vitals), NULL);
+}
+
 void sfs_contact_wake(struct sfs_contact *contact)
 {
     contact->has_news = true;
@@ -198,6 +203,7 @@ void sfs_leases_expire(struct sfs_leases *leases, const struct sfs_state *state,
     HASH_ITER (hh, leases->contacts, contact, next_contact)
         if (is_obsolete(contact, state, now_ms)) {
             HASH_DEL(leases->contacts, contact);
+            sfs_contact_forget_vitals(contact);
             free(contact);
         }
 }

@@ -22,6 +22,9 @@ struct sfs_contact {
     bool heard_since_rival;
     uint64_t reconciled_serial; /* of its last request for what it should hold */
 
+    Sfs__Vitals *vitals; /* the last that it told, or NULL */
+    int64_t vitals_ms;
+
     struct sfs_lease *revoked; /* and not confirmed yet */
     UT_hash_handle hh;
 };
@@ -40,6 +43,7 @@ struct sfs_contact *sfs_contact_find(const struct sfs_leases *leases, uint64_t n
 /* NULL for lack of memory. */
 struct sfs_contact *sfs_contact_ensure(struct sfs_leases *leases, uint64_t node);
 void sfs_contact_wake(struct sfs_contact *contact);
+void sfs_contact_forget_vitals(struct sfs_contact *contact);
 
 /* False for lack of memory; the summary must then not be sent. */
 bool sfs_lease_grant(struct sfs_leases *leases, struct sfs_contact *contact,

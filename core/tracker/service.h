@@ -18,6 +18,7 @@ struct sfs_service_options {
 struct sfs_service_counts {
     uint64_t requests, heartbeats; /* the first includes the second */
     size_t state_bytes;
+    uint64_t shuffles, lost_maps, under_replicated_maps;
 };
 
 struct sfs_service;

@@ -86,8 +86,10 @@ struct sfs_shuffle_state {
     struct sfs_totals_state totals;
 
     /* These follow from the maps. */
-    uint64_t stamp;
+    uint64_t stamp, bytes;
     uint32_t lost, under_replicated, wanted; /* see placement.h */
+    /* So that watching need not search the maps. They may lack some if memory was short. */
+    struct sfs_name_table lost_names, under_replicated_names;
     uint32_t with_header, with_records, lacking_key[SFS_MAX_FIELDS];
     struct sfs_holder *holders;
     size_t holder_count, holder_capacity;
@@ -97,6 +99,7 @@ struct sfs_shuffle_state {
     /* The tracker's own notes, which no effect touches. */
     uint64_t must_be_durable; /* the last change that must be before anyone hears of it */
     int64_t used_ms;
+    uint64_t running, failed_drafts, longest_idle_ms; /* of its tasks, when somebody last watched */
 
     UT_hash_handle hh, by_name;
     char name[];
@@ -115,6 +118,7 @@ struct sfs_state {
     struct sfs_shuffle_state *shuffles, *by_name;
     struct sfs_open_attempt *attempts;
     uint64_t shuffles_removed;
+    uint64_t lost, under_replicated; /* of all shuffles */
 
     uint64_t *requests, request_count; /* a ring of the last ones that took effect */
     size_t bytes, tally_bytes;         /* of memory, roughly */

@@ -5,7 +5,10 @@
 #include "fakes/requests.h"
 #include "fakes/tracker.h"
 
+#include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
+#include <time.h>
 
 enum { WRITER = 1, READER = 2, BYSTANDER = 3, NODES, ANSWERED = 0 };
 
@@ -97,6 +100,56 @@ static int stop(void **fixture)
 }
 
 #define IN_CLUSTER(test) cmocka_unit_test_setup_teardown(test, start, stop)
+
+static void beat_for_reader(void)
+{
+    (void)beat(READER);
+}
+
+/* The least of several tries, in this thread's processor time. */
+static int64_t cost_of_watching_ns(void)
+{
+    int64_t least = INT64_MAX;
+    for (int try = 0; try < 20; try++) {
+        struct timespec before, after;
+        assert_int_equal(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before), 0);
+        ANSWERS(OPERATION(WATCH, watch, Watch, watch, ), .node = READER);
+        ANSWERS(OPERATION(WATCH, watch, Watch, watch, .name = "job"), .node = READER);
+        assert_int_equal(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after), 0);
+        least = MIN(least,
+                    (after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec);
+    }
+    return least;
+}
+
+static void add_maps(uint64_t node, uint64_t first, uint64_t end)
+{
+    for (uint64_t id = first; id < end; id++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "m%" PRIu64, id);
+        ANSWERS(BEGIN(name, id), .node = node);
+        ANSWERS(COMMIT(name, id, 1), .node = node);
+        sfs_region_free(&replies);
+    }
+}
+
+/* The lost maps come last in the order of names, where a search would take longest to find them. */
+TEST(watching_costs_no_more_for_many_maps_than_for_few)
+{
+    enum { FIRST = 100, MANY = 50000, LOST = 100 };
+    add_maps(BYSTANDER, FIRST + MANY, FIRST + MANY + LOST);
+    fake_tracker_run(&tracker, 2 * (int64_t)FAKE_TIMEOUT_MS, beat_for_reader);
+    int64_t for_few = cost_of_watching_ns();
+    size_t length = sfs__reply__get_packed_size(reply);
+    add_maps(READER, FIRST, FIRST + MANY);
+    int64_t for_many = cost_of_watching_ns();
+    print_message("two looks take %" PRId64 " ns, and then %" PRId64 "\n", for_few, for_many);
+    assert_int_equal(reply->sight->detail->row->counts->committed, 1 + MANY + LOST);
+    assert_int_equal(reply->sight->census->lost, 1 + LOST);
+    assert_string_equal(reply->sight->detail->lost[1]->map, "m50100");
+    assert_in_range(sfs__reply__get_packed_size(reply), 0, length + 100);
+    assert_in_range(for_many, 0, 8 * for_few);
+}
 
 TEST(a_removal_is_answered_once_every_holder_of_a_lease_has_confirmed)
 {
@@ -341,6 +394,7 @@ TEST(a_look_goes_on_waiting_for_a_close_when_the_tracker_restarts)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        IN_CLUSTER(watching_costs_no_more_for_many_maps_than_for_few),
         IN_CLUSTER(a_removal_is_answered_once_every_holder_of_a_lease_has_confirmed),
         IN_CLUSTER(a_confirmation_covers_only_what_the_node_has_heard),
         IN_CLUSTER(a_holder_that_does_not_answer_is_waited_out_and_told_when_it_returns),

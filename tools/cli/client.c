@@ -68,6 +68,17 @@ int sfs_client_ask(struct sfs_client *client, struct sfs_control_request request
     return outcome.code ? -1 : 0;
 }
 
+int sfs_client_read_document(struct sfs_client *client, struct sfs_buffer *out,
+                             struct sfs_error *err)
+{
+    char part[SFS_LONGEST_CONTROL_ANSWER];
+    ssize_t length;
+    while ((length = TEMP_FAILURE_RETRY(read(client->control_fd, part, sizeof part))) > 0)
+        sfs_buffer_append(out, part, (size_t)length);
+    return length < 0 ? SFS_FAIL_ERRNO(err, "the daemon did not answer")
+                      : sfs_buffer_check(out, err);
+}
+
 int sfs_read_in(const char *directory, const char *name, struct sfs_buffer *out,
                 struct sfs_error *err)
 {

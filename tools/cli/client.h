@@ -24,6 +24,10 @@ void sfs_client_close(struct sfs_client *client);
 int sfs_client_ask(struct sfs_client *client, struct sfs_control_request request,
                    struct sfs_error *err);
 
+/* Appends what follows the answer to SFS_CONTROL_WATCH. */
+int sfs_client_read_document(struct sfs_client *client, struct sfs_buffer *out,
+                             struct sfs_error *err);
+
 int sfs_read_in(const char *directory, const char *name, struct sfs_buffer *out,
                 struct sfs_error *err);
 json_t *sfs_read_json(const char *directory, const char *name, struct sfs_error *err);

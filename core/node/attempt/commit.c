@@ -193,8 +193,8 @@ static int pass_on_ending(struct sfs_attempt *attempt, const char *map, const st
     return -1;
 }
 
-int sfs_attempt_commit(struct sfs_attempt *attempt, const char *map, const struct sfs_wait *wait,
-                       struct sfs_error *err)
+static int claim_and_commit(struct sfs_attempt *attempt, const char *map,
+                            const struct sfs_wait *wait, struct sfs_error *err)
 {
     bool needs_name = attempt->entry.kind == SFS_DRAFT;
     if (needs_name)
@@ -216,4 +216,14 @@ int sfs_attempt_commit(struct sfs_attempt *attempt, const char *map, const struc
     if (attempt->folder && !attempt->writer && write_folder(attempt, wait, err) < 0)
         return refuse_folder(attempt, err, wait);
     return finish_and_commit(attempt, wait, err);
+}
+
+int sfs_attempt_commit(struct sfs_attempt *attempt, const char *map, const struct sfs_wait *wait,
+                       struct sfs_error *err)
+{
+    struct sfs_runtime *runtime = attempt->attempts->runtime;
+    uint64_t started_us = sfs_histogram_start();
+    SFS_TRY(claim_and_commit(attempt, map, wait, err));
+    sfs_histogram_stop(&runtime->commit_times, started_us);
+    return 0;
 }

@@ -1,5 +1,7 @@
 #include "tracker/service/heartbeats.h"
 
+#include "tracker/service/watching.h"
+
 #include <inttypes.h>
 
 /* A new incarnation takes its predecessor's place once that is known to be gone. A copy of a live
@@ -45,6 +47,7 @@ void sfs_service_end_leases(struct sfs_service *service, struct sfs_contact *con
     sfs_leases_confirm(&service->leases, contact, UINT64_MAX);
     contact->leased_until_ms = 0;
     contact->reconciled_serial = 0;
+    sfs_contact_forget_vitals(contact);
     pthread_cond_broadcast(&service->node_heard);
 }
 
@@ -112,6 +115,7 @@ int sfs_serve_heartbeat(struct sfs_visit *visit)
     contact->has_news |= member && member->duty != heartbeat->duty;
     sfs_visit_hear(visit);
     SFS_TRY(sfs_visit_execute(visit));
+    sfs_keep_vitals(visit);
     bool knows_run = heartbeat->heard_run == visit->state->run_count;
     if (knows_run && (contact->revoked || contact->holds_old_leases)) {
         drop_old_leases(service, contact);

@@ -1,6 +1,7 @@
 /* Admitting a request, serving it, and holding its reply until that is safe to act on. */
 #include "tracker/answers.h"
 #include "tracker/service/heartbeats.h"
+#include "tracker/service/watching.h"
 
 #include <inttypes.h>
 
@@ -149,6 +150,8 @@ static int serve(struct sfs_visit *visit)
     case SFS__REQUEST__OPERATION_LEAVE:
         sfs_service_end_leases(visit->service, visit->contact);
         return sfs_visit_execute(visit);
+    case SFS__REQUEST__OPERATION_WATCH:
+        return sfs_serve_watch(visit);
     case SFS__REQUEST__OPERATION_ADD_COPY:
         return serve_added_copy(visit);
     case SFS__REQUEST__OPERATION_BEGIN_UPLOAD:

@@ -106,8 +106,9 @@ struct sfs_service_counts sfs_service_count(struct sfs_service *service)
 {
     SFS_LOCKED(&service->ledger.lock);
     const struct sfs_state *state = &service->ledger.state;
-    return (struct sfs_service_counts){service->requests, service->heartbeats,
-                                       state->bytes + state->tally_bytes};
+    return (struct sfs_service_counts){
+        service->requests,           service->heartbeats, state->bytes + state->tally_bytes,
+        HASH_COUNT(state->shuffles), state->lost,         state->under_replicated};
 }
 
 void sfs_service_compact(struct sfs_service *service, bool is_last)

@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import random
 import shutil
@@ -112,7 +113,7 @@ def metrics(node):
     code, body = curl(f"http://{node.flags[1]}/metrics")
     assert code == 200
     samples = (line.split() for line in body.decode().splitlines() if not line.startswith("#"))
-    return {name.removeprefix("shufflefs_"): int(value) for name, value in samples}
+    return {name.removeprefix("shufflefs_"): json.loads(value) for name, value in samples}
 
 
 def requests(tracker):
