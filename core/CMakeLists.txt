@@ -1,5 +1,6 @@
 pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET
-                  liblz4 libzstd libxxhash jansson libmicrohttpd libcurl libprotobuf-c nettle expat)
+                  liblz4 libzstd libxxhash jansson libmicrohttpd libcurl libprotobuf-c nettle expat
+                  gnutls)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 

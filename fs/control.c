@@ -122,11 +122,17 @@ static int await_drain(struct sfs_call *call)
     return SFS_FAIL(&call->err, EINPROGRESS, "%s", left);
 }
 
+static int check_operator(struct sfs_call *call, const char *verb)
+{
+    return call->caller.user == 0 || call->caller.user == geteuid()
+               ? 0
+               : SFS_FAIL(&call->err, EACCES,
+                          "only root and the user who mounted the node may %s it", verb);
+}
+
 static int control_drain(struct sfs_call *call, enum sfs_control_operation operation)
 {
-    if (call->caller.user != 0 && call->caller.user != geteuid())
-        return SFS_FAIL(&call->err, EACCES,
-                        "only root and the user who mounted the node may drain it");
+    SFS_TRY(check_operator(call, "drain"));
     if (operation == SFS_CONTROL_AWAIT_DRAIN)
         return await_drain(call);
     return operation == SFS_CONTROL_DRAIN
@@ -145,6 +151,8 @@ static int perform(struct sfs_call *call, struct control *control, struct sfs_bu
     if (request.operation == SFS_CONTROL_DRAIN || request.operation == SFS_CONTROL_CANCEL_DRAIN ||
         request.operation == SFS_CONTROL_AWAIT_DRAIN)
         return control_drain(call, request.operation);
+    if (request.operation == SFS_CONTROL_RELOAD)
+        return check_operator(call, "reload") ?: sfs_node_reload(fs->node, err);
     if (request.operation == SFS_CONTROL_WATCH && !request.shuffle[0])
         return sfs_node_watch(fs->node, "", &call->wait, &control->document, err);
     if (request.operation == SFS_CONTROL_COMMIT || request.operation == SFS_CONTROL_FAIL)
@@ -190,6 +198,28 @@ static int write_request(struct sfs_call *call, struct sfs_handle *handle, uint6
                       : SFS_FAIL(&call->err, EFBIG, "the request is too long");
     pthread_mutex_unlock(&control->lock);
     return result;
+}
+
+static bool changes_a_shuffle(enum sfs_control_operation operation)
+{
+    return operation == SFS_CONTROL_CREATE || operation == SFS_CONTROL_REMOVE ||
+           operation == SFS_CONTROL_SEAL || operation == SFS_CONTROL_ADOPT ||
+           operation == SFS_CONTROL_COMMIT || operation == SFS_CONTROL_FAIL;
+}
+
+static int take_note(struct sfs_call *call, struct sfs_handle *handle, unsigned command,
+                     struct sfs_slice argument)
+{
+    struct sfs_control_note note;
+    if (command != SFS_CONTROL_IOCTL || argument.length != sizeof note)
+        return SFS_FAIL(&call->err, ENOTTY, "no such ioctl");
+    memcpy(&note, argument.bytes, sizeof note);
+    struct sfs_slice bytes = {note.bytes, MIN(note.length, sizeof note.bytes)};
+    struct sfs_control_request request;
+    SFS_TRY(sfs_control_decode(bytes, &request, &call->err));
+    if (changes_a_shuffle(request.operation))
+        return SFS_FAIL(&call->err, EROFS, "the mount is read-only");
+    return write_request(call, handle, 0, bytes);
 }
 
 /* The work is done here and not in the write, during which the kernel locks the file. */
@@ -254,6 +284,7 @@ static struct sfs_handle *open_control(struct sfs_call *call, struct sfs_place p
     (void)place, (void)flags;
     static const struct sfs_handle_kind kind = {.read = read_answer,
                                                 .write = write_request,
+                                                .ioctl = take_note,
                                                 .flush = flush_control,
                                                 .release = release_control};
     struct control *control = sfs_calloc(1, sizeof *control, &call->err);

@@ -7,7 +7,17 @@
 #include "base/wire.h"
 #include "model/names.h"
 
+#include <sys/ioctl.h>
+
 #define SFS_CONTROL_FILE ".control"
+
+/* On a read-only mount this takes the place of the write, for requests that change no shuffle. It
+ * holds the request, and then zeros. */
+struct sfs_control_note {
+    uint32_t length;
+    char bytes[1020];
+};
+#define SFS_CONTROL_IOCTL _IOW('s', 0x66, struct sfs_control_note)
 
 enum sfs_control_operation {
     SFS_CONTROL_CREATE,
@@ -23,6 +33,7 @@ enum sfs_control_operation {
     SFS_CONTROL_CANCEL_DRAIN,
     SFS_CONTROL_AWAIT_DRAIN, /* for a moment; EINPROGRESS or EAGAIN, with words, until it is done */
     SFS_CONTROL_WATCH,       /* a shuffle, or without one the nodes; further reads give the JSON */
+    SFS_CONTROL_RELOAD,
     SFS_CONTROL_OPERATIONS
 };
 

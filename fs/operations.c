@@ -407,6 +407,23 @@ static void on_read(fuse_req_t request, fuse_ino_t node_id, size_t length, off_t
         reply_status(&call, -1);
 }
 
+/* Others are ENOSYS, from which the kernel makes what each caller expects of a plain file. */
+static void on_ioctl(fuse_req_t request, fuse_ino_t node_id, unsigned command, void *address,
+                     struct fuse_file_info *file, unsigned flags, const void *argument,
+                     size_t length, size_t room)
+{
+    (void)node_id, (void)address, (void)flags, (void)room;
+    struct sfs_call call;
+    begin_quick(&call, request);
+    struct sfs_handle *handle = handle_of(file);
+    if ((handle && handle->kind->ioctl
+             ? handle->kind->ioctl(&call, handle, command, (struct sfs_slice){argument, length})
+             : refuse(&call, ENOSYS)) < 0)
+        reply_status(&call, -1);
+    else
+        (void)fuse_reply_ioctl(request, 0, NULL, 0);
+}
+
 static void on_write(fuse_req_t request, fuse_ino_t node_id, const char *bytes, size_t length,
                      off_t offset, struct fuse_file_info *file)
 {
@@ -571,6 +588,7 @@ const struct fuse_lowlevel_ops sfs_operations = {
     .create = on_create,
     .read = on_read,
     .write = on_write,
+    .ioctl = on_ioctl,
     .flush = on_flush,
     .fsync = on_fsync,
     .release = on_release,

@@ -150,6 +150,8 @@ struct sfs_handle_kind {
     int (*read)(struct sfs_call *call, struct sfs_handle *handle, struct sfs_read read);
     int (*write)(struct sfs_call *call, struct sfs_handle *handle, uint64_t offset,
                  struct sfs_slice bytes);
+    int (*ioctl)(struct sfs_call *call, struct sfs_handle *handle, unsigned command,
+                 struct sfs_slice argument);
     int (*truncate)(struct sfs_call *call, struct sfs_handle *handle, uint64_t size);
     int (*sync)(struct sfs_call *call, struct sfs_handle *handle);
     int (*flush)(struct sfs_call *call, struct sfs_handle *handle);

@@ -8,6 +8,7 @@ build_packages=(
     gcc libc6-dev cmake ninja-build pkg-config fuse3 libfuse3-dev liblz4-dev libzstd-dev
     libxxhash-dev libjansson-dev libmicrohttpd-dev libcurl4-openssl-dev uthash-dev libcmocka-dev
     libarchive-dev zlib1g-dev libprotobuf-c-dev protobuf-c-compiler nettle-dev libexpat1-dev
+    libgnutls28-dev
 )
 test_packages=(
     python3-pytest python3-pytest-timeout python3-pytest-xdist python3-xxhash python3-lz4

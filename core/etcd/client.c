@@ -85,21 +85,21 @@ int sfs_etcd_options_check(const struct sfs_etcd_options *options, struct sfs_er
 }
 
 static int configure(struct sfs_etcd *etcd, const struct sfs_etcd_options *options,
-                     struct sfs_error *err)
+                     struct sfs_keyring *keyring, struct sfs_error *err)
 {
     SFS_TRY(parse_options(options, &etcd->members, err));
     etcd->cluster = options->cluster ?: DEFAULT_CLUSTER;
     (void)snprintf(etcd->title, sizeof etcd->title, "the cluster '%s' in etcd at %s", etcd->cluster,
                    options->urls);
-    struct sfs_http_options http = {SFS_BRIEF_WAIT_MS, etcd->members.use_tls, .tls_ca = options->ca,
-                                    .tls_cert = options->cert, .tls_key = options->key};
+    struct sfs_http_options http = {SFS_BRIEF_WAIT_MS, etcd->members.use_tls, keyring, SFS_ETCD};
     return (etcd->client = sfs_http_client_new(&http, err)) ? 0 : -1;
 }
 
-struct sfs_etcd *sfs_etcd_new(const struct sfs_etcd_options *options, struct sfs_error *err)
+struct sfs_etcd *sfs_etcd_new(const struct sfs_etcd_options *options, struct sfs_keyring *keyring,
+                              struct sfs_error *err)
 {
     struct sfs_etcd *etcd = sfs_calloc(1, sizeof *etcd, err);
-    if (!etcd || configure(etcd, options, err) == 0)
+    if (!etcd || configure(etcd, options, keyring, err) == 0)
         return etcd;
     sfs_etcd_free(etcd);
     return NULL;

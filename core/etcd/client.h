@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/wait.h"
+#include "net/keyring.h"
 
 #include <jansson.h>
 
@@ -22,8 +23,9 @@ int sfs_etcd_options_check(const struct sfs_etcd_options *options, struct sfs_er
 
 struct sfs_etcd;
 
-/* Borrows the options, and sends nothing yet. */
-struct sfs_etcd *sfs_etcd_new(const struct sfs_etcd_options *options, struct sfs_error *err);
+/* Borrows the options and the keyring, which has read their files. It sends nothing yet. */
+struct sfs_etcd *sfs_etcd_new(const struct sfs_etcd_options *options, struct sfs_keyring *keyring,
+                              struct sfs_error *err);
 /* Accepts NULL. */
 void sfs_etcd_free(struct sfs_etcd *etcd);
 

@@ -19,7 +19,8 @@ enum {
 
 struct sfs_http_client {
     struct sfs_buffer fields; /* that every request has */
-    char *ca_file, *cert_file, *key_file;
+    struct sfs_keyring *keyring;
+    enum sfs_counterpart counterpart;
     char *signing, *key_id, *secret_key;
     bool uses_tls;
     int64_t timeout_ms;
@@ -44,6 +45,9 @@ struct directions {
 
 struct exchange {
     const struct sfs_http_request *request;
+    const struct sfs_certificates *certificates; /* may be NULL */
+    struct sfs_slice secret;                     /* may be empty */
+    bool is_unauthorised;
     struct sfs_endpoint endpoint;
     struct directions directions;
     struct sfs_line *line;
@@ -54,25 +58,6 @@ struct exchange {
     struct refusal refusal;
     struct sfs_error failure;
 };
-
-static int add_secret(struct sfs_http_client *client, const char *path, struct sfs_error *err)
-{
-    SFS_AUTO_BUFFER struct sfs_buffer secret = {0};
-    SFS_TRY(sfs_read_secret(path, &secret, err));
-    char *escaped = curl_easy_escape(NULL, secret.bytes, (int)secret.length);
-    if (!escaped)
-        return SFS_FAIL_MEMORY(err);
-    sfs_buffer_printf(&client->fields, "Authorization: Bearer %s\n", escaped);
-    curl_free(escaped);
-    return 0;
-}
-
-/* libcurl opens the file for each connection, when the daemon has left its working directory. */
-static int find_file(const char *given, char **found, struct sfs_error *err)
-{
-    return given && !(*found = realpath(given, NULL)) ? SFS_FAIL_ERRNO(err, "cannot use %s", given)
-                                                      : 0;
-}
 
 static int keep_signature(struct sfs_http_client *client, const struct sfs_http_options *options,
                           struct sfs_error *err)
@@ -93,9 +78,8 @@ static int configure(struct sfs_http_client *client, const struct sfs_http_optio
                      struct sfs_error *err)
 {
     client->uses_tls = options->uses_tls;
-    SFS_TRY(find_file(options->tls_ca, &client->ca_file, err));
-    SFS_TRY(find_file(options->tls_cert, &client->cert_file, err));
-    SFS_TRY(find_file(options->tls_key, &client->key_file, err));
+    client->keyring = options->keyring;
+    client->counterpart = options->counterpart;
     /* Short enough to find a host that has moved, and try it, within the time-out. */
     int64_t address_life_ms =
         MIN(MAX(client->timeout_ms / 4, SHORTEST_ADDRESS_LIFE_MS), LONGEST_ADDRESS_LIFE_MS);
@@ -107,8 +91,6 @@ static int configure(struct sfs_http_client *client, const struct sfs_http_optio
         sfs_buffer_printf(&client->fields, "Expect:\n");
     else
         SFS_TRY(keep_signature(client, options, err));
-    if (options->secret_file)
-        SFS_TRY(add_secret(client, options->secret_file, err));
     return sfs_buffer_check(&client->fields, err);
 }
 
@@ -142,9 +124,6 @@ void sfs_http_client_free(struct sfs_http_client *client)
     sfs_resolver_free(client->resolver);
     sfs_buffer_free(&client->fields);
     curl_global_cleanup();
-    free(client->ca_file);
-    free(client->cert_file);
-    free(client->key_file);
     free(client->signing);
     free(client->key_id);
     free(client->secret_key);
@@ -324,6 +303,38 @@ static bool set_method(CURL *easy, const struct sfs_http_request *request)
            !curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
 }
 
+static bool add_secret(struct exchange *exchange)
+{
+    struct sfs_slice secret = exchange->secret;
+    if (secret.length == 0)
+        return true;
+    SFS_AUTO_BUFFER struct sfs_buffer field = {0};
+    char *escaped = curl_easy_escape(NULL, secret.bytes, (int)secret.length);
+    sfs_buffer_printf(&field, "Authorization: Bearer %s\n", escaped ?: "");
+    field.failed |= !escaped;
+    curl_free(escaped);
+    return !field.failed && add_fields(exchange, sfs_buffer_slice(&field));
+}
+
+/* libcurl reuses no connection that was made with other ones. */
+static bool set_pem(CURL *easy, CURLoption option, const struct sfs_buffer *pem)
+{
+    struct curl_blob blob = {pem->bytes, pem->length, CURL_BLOB_COPY};
+    return pem->length == 0 || !curl_easy_setopt(easy, option, &blob);
+}
+
+static bool set_certificates(const struct sfs_http_client *client, const struct exchange *exchange)
+{
+    CURL *easy = exchange->line->easy;
+    const struct sfs_certificates *own = exchange->certificates;
+    if (!own)
+        return true;
+    return set_pem(easy, CURLOPT_CAINFO_BLOB, &own->ca) &&
+           (own->ca.length == 0 || !curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)) &&
+           (client->counterpart == SFS_PEERS || (set_pem(easy, CURLOPT_SSLCERT_BLOB, &own->cert) &&
+                                                 set_pem(easy, CURLOPT_SSLKEY_BLOB, &own->key)));
+}
+
 /* Whether libcurl took every option. */
 static bool set_options(const struct sfs_http_client *client, struct exchange *exchange)
 {
@@ -333,13 +344,15 @@ static bool set_options(const struct sfs_http_client *client, struct exchange *e
     sfs_buffer_printf(&url, "%s://%s%s%c", client->uses_tls ? "https" : "http", request->address,
                       request->path, '\0');
     if (url.failed || !add_fields(exchange, sfs_buffer_slice(&client->fields)) ||
-        !add_fields(exchange, request->fields) || !set_method(easy, request))
+        !add_fields(exchange, request->fields) || !add_secret(exchange) ||
+        !set_method(easy, request) || !set_certificates(client, exchange))
         return false;
     return !(curl_easy_setopt(easy, CURLOPT_URL, url.bytes) ||
              curl_easy_setopt(easy, CURLOPT_CONNECT_TO, exchange->directions.alias) ||
              curl_easy_setopt(easy, CURLOPT_RESOLVE, exchange->directions.addresses_of_alias) ||
              curl_easy_setopt(easy, CURLOPT_PROXY, "") ||
              curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+             curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) ||
              curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
              curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER) ||
              curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->fields) ||
@@ -349,11 +362,7 @@ static bool set_options(const struct sfs_http_client *client, struct exchange *e
              curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange) ||
              (client->signing && (curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, client->signing) ||
                                   curl_easy_setopt(easy, CURLOPT_USERNAME, client->key_id) ||
-                                  curl_easy_setopt(easy, CURLOPT_PASSWORD, client->secret_key))) ||
-             (client->cert_file && (curl_easy_setopt(easy, CURLOPT_SSLCERT, client->cert_file) ||
-                                    curl_easy_setopt(easy, CURLOPT_SSLKEY, client->key_file))) ||
-             (client->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) ||
-                                  curl_easy_setopt(easy, CURLOPT_CAPATH, NULL))));
+                                  curl_easy_setopt(easy, CURLOPT_PASSWORD, client->secret_key))));
 }
 
 static int send_on_line(const struct sfs_http_client *client, struct exchange *exchange,
@@ -367,7 +376,23 @@ static int send_on_line(const struct sfs_http_client *client, struct exchange *e
     int result = run_transfer(client, exchange, &outcome, err);
     if (result == 0)
         result = interpret(exchange, outcome, err);
+    exchange->is_unauthorised = result < 0 && status_of(line) == 401;
     (void)curl_multi_remove_handle(line->multi, line->easy);
+    return result;
+}
+
+static int run_exchange(struct sfs_http_client *client, struct exchange *exchange,
+                        struct sfs_error *err)
+{
+    const struct sfs_http_request *request = exchange->request;
+    SFS_TRY(sfs_address_parse(request->address, &exchange->endpoint, err));
+    SFS_TRY(find_directions(client, exchange, err));
+    struct sfs_lines *lines =
+        request->is_for_tracker ? &client->tracker_lines : &client->block_lines;
+    if (!(exchange->line = sfs_line_take(lines, &exchange->wait, client->timeout_ms, err)))
+        return -1;
+    int result = send_on_line(client, exchange, err);
+    sfs_line_return(lines, exchange->line, result == 0);
     return result;
 }
 
@@ -376,16 +401,18 @@ int sfs_http_send(struct sfs_http_client *client, const struct sfs_http_request 
 {
     if (request->wait->before_waiting)
         request->wait->before_waiting();
-    SFS_AUTO(free_exchange)
-    struct exchange exchange = {
-        .request = request, .wait = *request->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
-    SFS_TRY(sfs_address_parse(request->address, &exchange.endpoint, err));
-    SFS_TRY(find_directions(client, &exchange, err));
-    struct sfs_lines *lines =
-        request->is_for_tracker ? &client->tracker_lines : &client->block_lines;
-    if (!(exchange.line = sfs_line_take(lines, &exchange.wait, client->timeout_ms, err)))
-        return -1;
-    int result = send_on_line(client, &exchange, err);
-    sfs_line_return(lines, exchange.line, result == 0);
-    return result;
+    SFS_AUTO_KEYS struct sfs_keys *keys =
+        client->keyring ? sfs_keyring_hold(client->keyring) : NULL;
+    const struct sfs_secret *secret =
+        keys && client->counterpart == SFS_PEERS ? &keys->secret : &(struct sfs_secret){0};
+    struct exchange fresh = {request, keys ? &keys->tls[client->counterpart] : NULL, secret->first,
+                             .wait = *request->wait, .refusal.piece = SFS_UNKNOWN_PIECE};
+    SFS_AUTO(free_exchange) struct exchange first = fresh;
+    int result = run_exchange(client, &first, err);
+    if (!first.is_unauthorised || secret->second.length == 0)
+        return result;
+    /* To release 0.1, a file of two lines is one secret. */
+    SFS_AUTO(free_exchange) struct exchange second = fresh;
+    second.secret = sfs_buffer_slice(&secret->text);
+    return run_exchange(client, &second, err);
 }

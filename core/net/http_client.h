@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/settings.h"
+#include "net/keyring.h"
 #include "net/protocol.h"
 
 #include <curl/curl.h>
@@ -14,9 +15,10 @@ struct sfs_http_client;
 struct sfs_http_options {
     int64_t timeout_ms;
     bool uses_tls;
-    const char *secret_file;
-    const char *tls_ca;             /* by default, the system's */
-    const char *tls_cert, *tls_key; /* to show the server */
+    /* Borrowed; may be NULL. Peers are shown the secret, and etcd a certificate. Without
+     * authorities of its own, the system's are trusted. */
+    struct sfs_keyring *keyring;
+    enum sfs_counterpart counterpart;
     struct {
         const char *region, *key_id, *secret_key;
     } signature; /* for S3 */

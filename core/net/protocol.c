@@ -1,7 +1,6 @@
 #include "net/protocol.h"
 
 #include "base/hash.h"
-#include "base/io.h"
 #include "codec/codec.h"
 #include "model/settings.h"
 #include "store/blocks.h"
@@ -10,15 +9,6 @@ const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS] = {[SFS_BLOCKS_READ] = "
                                                            [SFS_BLOCKS_MEASURE] =
                                                                "/v1/blocks/measure",
                                                            [SFS_BLOCKS_LIST] = "/v1/blocks/list"};
-
-int sfs_read_secret(const char *path, struct sfs_buffer *secret, struct sfs_error *err)
-{
-    SFS_TRY(sfs_read_file(AT_FDCWD, path, 4 * SFS_KIB, secret, err));
-    while (secret->length > 0 &&
-           (secret->bytes[secret->length - 1] == '\n' || secret->bytes[secret->length - 1] == '\r'))
-        secret->length--;
-    return secret->length > 0 ? 0 : SFS_FAIL(err, EINVAL, "the secret file %s is empty", path);
-}
 
 void sfs_block_request_encode(const struct sfs_block_request *request, struct sfs_buffer *out)
 {

@@ -16,16 +16,6 @@ extern const char *const sfs_block_paths[SFS_BLOCK_OPERATIONS];
 #define SFS_LONGEST_TRACKER_BODY (48 * SFS_MIB)
 #define SFS_LONGEST_BLOCKS_BODY (256 * SFS_KIB)
 
-/* How nodes prove themselves to each other. Any of the strings may be NULL. */
-struct sfs_access {
-    const char *secret_file;
-    const char *tls_cert, *tls_key, *tls_ca;
-    const char *view_token_file; /* for those who only watch */
-};
-
-/* Appends the secret, without a final line end. */
-int sfs_read_secret(const char *path, struct sfs_buffer *secret, struct sfs_error *err);
-
 void sfs_block_request_encode(const struct sfs_block_request *request, struct sfs_buffer *out);
 /* Allocates request->pieces, which the caller frees, also after a failure. */
 int sfs_block_request_decode(struct sfs_slice body, struct sfs_block_request *request,

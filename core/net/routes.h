@@ -4,6 +4,7 @@
 #include "model/names.h"
 #include "model/tracker.h"
 #include "net/body.h"
+#include "net/keyring.h"
 #include "net/protocol.h"
 #include "store/store.h"
 
@@ -38,7 +39,7 @@ struct sfs_view_reply {
 };
 
 struct sfs_server_options {
-    const struct sfs_access *access;
+    struct sfs_keyring *keyring;
     bool thread_per_connection;
     struct sfs_store *store;
     /* Unused ones have a NULL path, as all have on a node that can never be the tracker.

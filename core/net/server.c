@@ -12,6 +12,7 @@
 #include <stdio.h>
 
 #define BINARY_TYPE "application/octet-stream"
+#define TLS_VERSIONS "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 #define CONTENT_POLICY                                                                             \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
@@ -25,7 +26,7 @@ enum { MOST_CONNECTIONS = 8192, MOST_EVENT_THREADS = 64, IDLE_SECONDS = 120 };
 struct sfs_server {
     struct sfs_server_options options;
     struct MHD_Daemon *daemon;
-    struct sfs_buffer secret, view_token, certificate, key;
+    bool uses_tls;
     struct sfs_claim claim; /* for send buffers */
     atomic_size_t sending, body_bytes, connections;
     size_t most_connections;
@@ -61,17 +62,6 @@ struct sending {
     size_t buffer_size;
 };
 
-/* Takes as long for any wrong guess of a given length. */
-static bool is_secret(const struct sfs_buffer *secret, struct sfs_slice offered)
-{
-    if (secret->length == 0)
-        return false;
-    volatile unsigned difference = offered.length != secret->length;
-    for (size_t i = 0; i < offered.length; i++)
-        difference |= (unsigned char)(offered.bytes[i] ^ secret->bytes[i % secret->length]);
-    return difference == 0;
-}
-
 /* The token as it was meant, for the caller to free, or NULL. */
 static char *bearer_token(struct MHD_Connection *connection, size_t *length)
 {
@@ -96,7 +86,7 @@ static char *basic_password(struct MHD_Connection *connection, size_t *length)
 }
 
 /* A browser sends its password unasked, also for another site's form, so that opens only views. */
-static enum sfs_credential credential_of(const struct sfs_server *server,
+static enum sfs_credential credential_of(const struct sfs_keys *keys,
                                          struct MHD_Connection *connection, bool is_view)
 {
     size_t length = 0;
@@ -104,10 +94,10 @@ static enum sfs_credential credential_of(const struct sfs_server *server,
     if (!token && is_view)
         token = basic_password(connection, &length);
     struct sfs_slice offered = {token, length};
-    if (is_secret(&server->secret, offered))
+    if (sfs_secret_accepts(&keys->secret, offered))
         return SFS_SHOWED_SECRET;
-    return is_view && is_secret(&server->view_token, offered) ? SFS_SHOWED_VIEW_TOKEN
-                                                              : SFS_SHOWED_NOTHING;
+    return is_view && sfs_secret_accepts(&keys->view_token, offered) ? SFS_SHOWED_VIEW_TOKEN
+                                                                     : SFS_SHOWED_NOTHING;
 }
 
 /* Takes the response, and gives NULL if it is NULL or memory is short. */
@@ -381,7 +371,7 @@ static enum MHD_Result answer_request(struct sfs_server *server, struct MHD_Conn
         return refuse(server, connection, request, &err,
                       answer.has_culprit ? &answer.culprit : NULL);
     if (answer.moved_to[0]) {
-        sfs_buffer_printf(&body, "%s://%s%s%c", server->key.length ? "https" : "http",
+        sfs_buffer_printf(&body, "%s://%s%s%c", server->uses_tls ? "https" : "http",
                           answer.moved_to, request->target, '\0');
         return respond(server, connection, MHD_HTTP_TEMPORARY_REDIRECT,
                        body.failed ? NULL : response_of(&(struct sfs_buffer){0}),
@@ -403,9 +393,10 @@ static size_t longest_body(const char *path)
 static int admit(const struct sfs_server *server, struct MHD_Connection *connection,
                  const char *path, struct request *request, struct sfs_error *err)
 {
-    request->credential = credential_of(server, connection, request->is_view);
+    SFS_AUTO_KEYS struct sfs_keys *keys = sfs_keyring_hold(server->options.keyring);
+    request->credential = credential_of(keys, connection, request->is_view);
     bool is_open =
-        server->secret.length == 0 || (request->is_view && strcmp(path, SFS_PATH_HEALTH) == 0);
+        keys->secret.text.length == 0 || (request->is_view && strcmp(path, SFS_PATH_HEALTH) == 0);
     if (request->credential == SFS_SHOWED_NOTHING && !is_open)
         return SFS_FAIL(err, EACCES, "the secret is wrong or missing; check --secret-file");
     const char *length =
@@ -472,40 +463,47 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     free(request);
 }
 
-static void count_connection(void *context, struct MHD_Connection *connection, void **state,
-                             enum MHD_ConnectionNotificationCode event)
+static void note_connection(void *context, struct MHD_Connection *connection, void **state,
+                            enum MHD_ConnectionNotificationCode event)
 {
-    (void)connection;
     (void)state;
     struct sfs_server *server = context;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        server->connections++;
-    else
+    if (event != MHD_CONNECTION_NOTIFY_STARTED) {
         server->connections--;
+        return;
+    }
+    server->connections++;
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    /* choose_certificate is given no context, and libmicrohttpd has taken the session's usual one.
+     */
+    if (info && info->tls_session)
+        gnutls_db_set_ptr(info->tls_session, server);
 }
 
-static int read_pem(const char *path, struct sfs_buffer *out, struct sfs_error *err)
+/* At each handshake, so that a reload needs no new listener. */
+static int choose_certificate(gnutls_session_t session, const struct gnutls_cert_retr_st *request,
+                              gnutls_pcert_st **chain, unsigned *length, gnutls_ocsp_data_st **ocsp,
+                              unsigned *ocsp_length, gnutls_privkey_t *key, unsigned *flags)
 {
-    SFS_TRY(sfs_read_file(AT_FDCWD, path, SFS_MIB, out, err));
-    sfs_buffer_put(out, '\0');
-    return sfs_buffer_check(out, err);
+    (void)request;
+    const struct sfs_server *server = gnutls_db_get_ptr(session);
+    SFS_AUTO_KEYS struct sfs_keys *keys = sfs_keyring_hold(server->options.keyring);
+    *ocsp = NULL;
+    *ocsp_length = 0;
+    *flags = GNUTLS_CERT_RETR_DEINIT_ALL;
+    return sfs_certificates_export(&keys->tls[SFS_PEERS], chain, length, key);
 }
 
 static int start(struct sfs_server *server, const struct sfs_listener *listener,
                  struct sfs_error *err)
 {
     SFS_AUTO_FD int fd = listener->fd;
-    const struct sfs_access *access = server->options.access;
-    if (access->secret_file)
-        SFS_TRY(sfs_read_secret(access->secret_file, &server->secret, err));
-    else if (!listener->is_loopback)
+    SFS_AUTO_KEYS struct sfs_keys *keys = sfs_keyring_hold(server->options.keyring);
+    server->uses_tls = keys->tls[SFS_PEERS].cert.length > 0;
+    if (keys->secret.text.length == 0 && !listener->is_loopback)
         return SFS_FAIL(err, EINVAL,
                         "listening beyond loopback needs a secret; give --secret-file");
-    if (access->view_token_file) {
-        SFS_TRY(sfs_read_secret(access->view_token_file, &server->view_token, err));
-        if (is_secret(&server->secret, sfs_buffer_slice(&server->view_token)))
-            return SFS_FAIL(err, EINVAL, "the view token must differ from the secret");
-    }
     size_t descriptors = sfs_descriptor_shares().server;
     /* More threads than cores, since a handler can wait for the disk. Each takes two descriptors.
      */
@@ -532,12 +530,10 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
             *item++ =
                 (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE, (intptr_t)event_threads, NULL};
     }
-    if (access->tls_cert) {
-        SFS_TRY(read_pem(access->tls_cert, &server->certificate, err));
-        SFS_TRY(read_pem(access->tls_key, &server->key, err));
+    if (server->uses_tls) {
         flags |= MHD_USE_TLS;
-        *item++ = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate.bytes};
-        *item++ = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, server->key.bytes};
+        *item++ = (struct MHD_OptionItem){MHD_OPTION_HTTPS_CERT_CALLBACK2, 0, choose_certificate};
+        *item++ = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_VERSIONS};
     }
     *item = (struct MHD_OptionItem){MHD_OPTION_END, 0, NULL};
     /* Its threads inherit this mask, and signals are the program's to handle. */
@@ -547,13 +543,11 @@ static int start(struct sfs_server *server, const struct sfs_listener *listener,
     server->daemon = MHD_start_daemon(
         flags, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, items, MHD_OPTION_URI_LOG_CALLBACK,
         begin_request, server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server,
-        MHD_OPTION_NOTIFY_CONNECTION, count_connection, server, MHD_OPTION_END);
+        MHD_OPTION_NOTIFY_CONNECTION, note_connection, server, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     (void)sfs_take_fd(&fd); /* libmicrohttpd may have closed it even if it failed */
     if (!server->daemon)
-        return SFS_FAIL(err, EINVAL, "cannot serve on %s%s", listener->address,
-                        access->tls_cert ? "; are --tls-cert and --tls-key a matching PEM pair?"
-                                         : "");
+        return SFS_FAIL(err, EINVAL, "cannot serve on %s", listener->address);
     return 0;
 }
 
@@ -586,9 +580,5 @@ void sfs_server_stop(struct sfs_server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     sfs_claim_close(&server->claim);
-    sfs_buffer_free(&server->secret);
-    sfs_buffer_free(&server->view_token);
-    sfs_buffer_free(&server->certificate);
-    sfs_buffer_free(&server->key);
     free(server);
 }

@@ -1,5 +1,6 @@
 #include "node/node.h"
 
+#include "base/log.h"
 #include "bucket/objects.h"
 #include "model/plugins.h"
 #include "net/remote.h"
@@ -15,11 +16,11 @@
 
 struct sfs_node {
     const struct sfs_node_options *options;
-    struct sfs_access access;
     char address[SFS_ADDRESS_SIZE]; /* empty if it does not listen */
 
     /* In the order in which they are made, each from those before it. */
     struct sfs_runtime *runtime;
+    struct sfs_keyring *keyring;
     struct sfs_membership *membership;
     struct sfs_remote remote;
     struct sfs_objects objects;
@@ -66,6 +67,17 @@ int sfs_node_drain(struct sfs_node *node, struct sfs_error *err)
                         "--etcd another could take over");
     sfs_seat_yield(node->seat);
     return sfs_drain_begin(&node->drain, err);
+}
+
+int sfs_node_reload(struct sfs_node *node, struct sfs_error *err)
+{
+    if (sfs_keyring_reload(node->keyring, err) == 0) {
+        sfs_log("has read its credentials again");
+        return 0;
+    }
+    sfs_error_prefix(err, "the old credentials stay in force");
+    sfs_log("%s", err->message);
+    return -1;
 }
 
 bool sfs_node_is_tracker(struct sfs_node *node)
@@ -153,7 +165,7 @@ static int find_map(void *context, const char *shuffle_name, const char *map,
     if (!shuffle || (!sfs_map_recall_leased(shuffle, map, &facts) &&
                      sfs_map_ask(shuffle, map, false, &facts, &wait, err) < 0))
         return -1;
-    if (sfs_shuffle_summary(shuffle).is_private && !node->access.secret_file)
+    if (sfs_shuffle_summary(shuffle).is_private && !node->options->secret_file)
         return SFS_FAIL(err, EACCES, "the shuffle is private, and this node has no --secret-file");
     if (!facts.committed)
         return SFS_FAIL(err, ENOENT, "no map '%s' has committed", map);
@@ -175,7 +187,13 @@ static int find_map(void *context, const char *shuffle_name, const char *map,
 static int open_remote(struct sfs_node *node, struct sfs_error *err)
 {
     const struct sfs_node_options *options = node->options;
-    if (!(node->membership = sfs_membership_new(err)))
+    struct sfs_key_files files = {
+        options->secret_file,
+        options->view_token_file,
+        {[SFS_PEERS] = {options->tls_cert, options->tls_key, options->tls_ca},
+         [SFS_ETCD] = {options->etcd.cert, options->etcd.key, options->etcd.ca}}};
+    if (!(node->keyring = sfs_keyring_new(&files, node->address, err)) ||
+        !(node->membership = sfs_membership_new(err)))
         return -1;
     node->remote =
         (struct sfs_remote){.find_peer = sfs_membership_find, .context = node->membership};
@@ -188,7 +206,7 @@ static int open_remote(struct sfs_node *node, struct sfs_error *err)
     if (!options->listen && !options->join && !options->etcd.urls)
         return 0;
     struct sfs_http_options http = {node->runtime->timeout_ms, options->tls_cert || options->tls_ca,
-                                    options->secret_file, options->tls_ca};
+                                    node->keyring, SFS_PEERS};
     node->remote.client = sfs_http_client_new(&http, err);
     return node->remote.client ? 0 : -1;
 }
@@ -197,8 +215,8 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
 {
     struct sfs_runtime *runtime = node->runtime;
     SFS_TRY(open_remote(node, err));
-    if (!(node->seat =
-              sfs_seat_new(node->options, runtime, node->remote.client, node->address, err)))
+    if (!(node->seat = sfs_seat_new(node->options, runtime, node->remote.client, node->keyring,
+                                    node->address, err)))
         return -1;
     bool is_local = sfs_seat_is_local(node->seat);
     runtime->can_hold_maps = is_local || node->address[0];
@@ -235,7 +253,7 @@ static int open_modules(struct sfs_node *node, struct sfs_error *err)
 /* Takes the listener's socket. */
 static int serve(struct sfs_node *node, const struct sfs_listener *listener, struct sfs_error *err)
 {
-    struct sfs_server_options server = {.access = &node->access,
+    struct sfs_server_options server = {.keyring = node->keyring,
                                         .thread_per_connection =
                                             node->options->thread_per_connection,
                                         .store = node->runtime->store,
@@ -293,8 +311,6 @@ struct sfs_node *sfs_node_start(const struct sfs_node_options *options, struct s
     if (!node)
         return NULL;
     node->options = options;
-    node->access = (struct sfs_access){options->secret_file, options->tls_cert, options->tls_key,
-                                       options->tls_ca, options->view_token_file};
     if (start(node, err) == 0)
         return node;
     sfs_node_stop(node);
@@ -318,6 +334,7 @@ void sfs_node_stop(struct sfs_node *node)
     sfs_http_client_free(node->remote.client);
     sfs_objects_close(&node->objects);
     sfs_membership_free(node->membership);
+    sfs_keyring_free(node->keyring);
     sfs_runtime_free(node->runtime);
     free(node);
 }

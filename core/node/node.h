@@ -20,6 +20,9 @@ struct sfs_catalog *sfs_node_catalog(struct sfs_node *node);
 struct sfs_attempts *sfs_node_attempts(struct sfs_node *node);
 struct sfs_read_context *sfs_node_reading(struct sfs_node *node);
 
+/* Reads the secret, the token and the certificates again, and logs the outcome. */
+int sfs_node_reload(struct sfs_node *node, struct sfs_error *err);
+
 /* Begins a drain, unless the node cannot be done without. */
 int sfs_node_drain(struct sfs_node *node, struct sfs_error *err);
 bool sfs_node_is_tracker(struct sfs_node *node);

@@ -35,6 +35,7 @@ struct door {
 struct sfs_seat {
     struct sfs_runtime *runtime;
     struct sfs_http_client *client;
+    struct sfs_keyring *keyring;
     struct sfs_etcd *etcd; /* NULL without --etcd */
     struct sfs_leader self;
     bool is_local;
@@ -273,7 +274,7 @@ static void *watch(void *context)
 static int start_watching(struct sfs_seat *seat, const struct sfs_node_options *options,
                           struct sfs_error *err)
 {
-    if (!(seat->etcd = sfs_etcd_new(&options->etcd, err)))
+    if (!(seat->etcd = sfs_etcd_new(&options->etcd, seat->keyring, err)))
         return -1;
     seat->is_candidate = seat->self.address[0] && !options->never_tracker;
     struct sfs_wait wait = sfs_runtime_wait(seat->runtime, NULL);
@@ -313,15 +314,18 @@ static int start(struct sfs_seat *seat, const struct sfs_node_options *options,
 }
 
 struct sfs_seat *sfs_seat_new(const struct sfs_node_options *options, struct sfs_runtime *runtime,
-                              struct sfs_http_client *client, const char *address,
-                              struct sfs_error *err)
+                              struct sfs_http_client *client, struct sfs_keyring *keyring,
+                              const char *address, struct sfs_error *err)
 {
     struct sfs_seat *seat = sfs_calloc(1, sizeof *seat, err);
     if (!seat)
         return NULL;
-    *seat =
-        (struct sfs_seat){runtime, client, .self.node = runtime->self,
-                          .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *seat = (struct sfs_seat){runtime,
+                              client,
+                              keyring,
+                              .self.node = runtime->self,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER};
     (void)snprintf(seat->self.address, sizeof seat->self.address, "%s", address);
     if (start(seat, options, err) == 0)
         return seat;

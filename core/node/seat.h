@@ -14,8 +14,8 @@ struct sfs_seat;
 /* Borrows everything. `address` is empty if the node does not listen. With etcd it returns once
  * it has seen that the store belongs there; a tracker may be elected only later. */
 struct sfs_seat *sfs_seat_new(const struct sfs_node_options *options, struct sfs_runtime *runtime,
-                              struct sfs_http_client *client, const char *address,
-                              struct sfs_error *err);
+                              struct sfs_http_client *client, struct sfs_keyring *keyring,
+                              const char *address, struct sfs_error *err);
 /* The node is stopping: from now on it holds no request, and does not seek to be elected. */
 void sfs_seat_stop_holding(struct sfs_seat *seat);
 /* Hands over to another node, if this one was elected, and ends the calls that it passes on.

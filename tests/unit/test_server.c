@@ -11,6 +11,7 @@ static struct {
     struct sfs_store_options store_options;
     struct sfs_store *store;
     struct sfs_listener listener;
+    struct sfs_keyring *keyring;
     struct sfs_server *server;
     struct sfs_remote remote;
     struct sfs_remote_tracker tracker;
@@ -50,7 +51,6 @@ static bool find_peer(void *context, uint64_t node, char address[SFS_ADDRESS_SIZ
 
 static void start(bool thread_per_connection, bool is_tracker, int awaited)
 {
-    static const struct sfs_access access;
     static struct sfs_server_counters counters;
     static struct sfs_tracker tracker = {echo_when_all_have_called};
     calls_arrived = 0;
@@ -60,7 +60,8 @@ static void start(bool thread_per_connection, bool is_tracker, int awaited)
                                    .budget = MADE(sfs_budget_new(16 * SFS_MIB, &problem)),
                                    .memory = MADE(sfs_cache_new(SFS_MIB, NULL, &problem))};
     rig.store = MADE(sfs_store_open(&rig.store_options, &problem));
-    struct sfs_server_options options = {&access, thread_per_connection, rig.store,
+    rig.keyring = MADE(sfs_keyring_new(&(struct sfs_key_files){0}, "", &problem));
+    struct sfs_server_options options = {rig.keyring, thread_per_connection, rig.store,
                                          .counters = &counters};
     if (is_tracker)
         options.trackers[1] = (struct sfs_tracker_route){"/v7/tracker", &tracker};
@@ -78,6 +79,7 @@ static void stop(void)
 {
     sfs_server_stop(SFS_TAKE(rig.server));
     sfs_http_client_free(rig.remote.client);
+    sfs_keyring_free(rig.keyring);
     sfs_store_close(rig.store);
     sfs_cache_free(rig.store_options.memory);
     sfs_budget_free(rig.store_options.budget);

@@ -16,6 +16,8 @@ int sfs_client_open_mount(struct sfs_client *client, const char *mount_point, st
     errno = ENOENT;
     if (filesystem.f_type == FUSE_SUPER_MAGIC)
         client->control_fd = openat(root, SFS_CONTROL_FILE, O_RDWR | O_CLOEXEC);
+    if ((client->is_read_only = client->control_fd < 0 && errno == EROFS))
+        client->control_fd = openat(root, SFS_CONTROL_FILE, O_RDONLY | O_CLOEXEC);
     if (client->control_fd < 0)
         return errno == ENOENT
                    ? SFS_FAIL(err, EINVAL, "%s is not the top of a shufflefs mount", mount_point)
@@ -44,6 +46,21 @@ void sfs_client_close(struct sfs_client *client)
     *client = SFS_NO_CLIENT;
 }
 
+static int send_request(const struct sfs_client *client, struct sfs_slice message,
+                        struct sfs_error *err)
+{
+    if (!client->is_read_only)
+        return sfs_write_all(client->control_fd, message, "to the daemon", err);
+    struct sfs_control_note note = {(uint32_t)message.length};
+    errno = EROFS; /* only changes have long requests */
+    if (message.length <= sizeof note.bytes) {
+        memcpy(note.bytes, message.bytes, message.length);
+        if (ioctl(client->control_fd, SFS_CONTROL_IOCTL, &note) == 0)
+            return 0;
+    }
+    return SFS_FAIL_ERRNO(err, "cannot ask the daemon");
+}
+
 int sfs_client_ask(struct sfs_client *client, struct sfs_control_request request,
                    struct sfs_error *err)
 {
@@ -51,7 +68,7 @@ int sfs_client_ask(struct sfs_client *client, struct sfs_control_request request
     sfs_name_copy(request.shuffle, client->shuffle);
     sfs_control_encode(&request, &message);
     SFS_TRY(sfs_buffer_check(&message, err));
-    SFS_TRY(sfs_write_all(client->control_fd, sfs_buffer_slice(&message), "to the daemon", err));
+    SFS_TRY(send_request(client, sfs_buffer_slice(&message), err));
     char answer[SFS_LONGEST_CONTROL_ANSWER];
     ssize_t length = TEMP_FAILURE_RETRY(read(client->control_fd, answer, sizeof answer));
     if (length < 0)

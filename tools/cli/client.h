@@ -6,6 +6,7 @@
 
 struct sfs_client {
     int control_fd;
+    bool is_read_only;
     char *mount_point;
     char shuffle[SFS_NAME_SIZE];
     char answer[SFS_LONGEST_CONTROL_ANSWER];

@@ -33,8 +33,8 @@ struct sfs_command_line {
 
 extern const struct sfs_command_line sfs_mount_command, sfs_unmount_command, sfs_create_command,
     sfs_map_command, sfs_put_command, sfs_seal_command, sfs_wait_command, sfs_rm_command,
-    sfs_status_command, sfs_check_command, sfs_drain_command, sfs_job_command, sfs_task_command,
-    sfs_cat_command, sfs_export_command;
+    sfs_status_command, sfs_check_command, sfs_drain_command, sfs_reload_command, sfs_job_command,
+    sfs_task_command, sfs_cat_command, sfs_export_command;
 
 /* Parses the words after the command's name, and runs it. Returns the exit status. */
 int sfs_run_command(const struct sfs_command_line *command, int count, char **words);

@@ -71,7 +71,8 @@ static int report_readiness(int *ready_fd, const struct sfs_error *outcome)
                                   "", &ignored);
 }
 
-static int await_end(struct sfs_filesystem *fs, int signal_fd, struct sfs_error *err)
+static int await_end(struct sfs_node *node, struct sfs_filesystem *fs, int signal_fd,
+                     struct sfs_error *err)
 {
     struct pollfd events[] = {{signal_fd, POLLIN, 0}, {sfs_filesystem_ended_fd(fs), POLLIN, 0}};
     for (;;) {
@@ -84,7 +85,7 @@ static int await_end(struct sfs_filesystem *fs, int signal_fd, struct sfs_error 
             return SFS_FAIL_ERRNO(err, "cannot read a signal");
         if (caught.ssi_signo != SIGHUP)
             return 0;
-        sfs_log("got SIGHUP, and stays mounted");
+        (void)sfs_node_reload(node, &(struct sfs_error){0});
     }
 }
 
@@ -104,7 +105,7 @@ static int serve(const struct sfs_daemon_options *options, int *ready_fd, struct
     if (result == 0) {
         sfs_log("mounted %s on the store %s", options->mount.mount_point, options->node->store);
         (void)report_readiness(ready_fd, &(struct sfs_error){0});
-        result = await_end(fs, signal_fd, err);
+        result = await_end(node, fs, signal_fd, err);
     }
     sfs_filesystem_unmount(fs);
     sfs_node_stop(node);

@@ -7,7 +7,7 @@ static const struct sfs_command_line *const commands[] = {
     &sfs_job_command,   &sfs_mount_command,  &sfs_unmount_command, &sfs_create_command,
     &sfs_map_command,   &sfs_put_command,    &sfs_seal_command,    &sfs_wait_command,
     &sfs_cat_command,   &sfs_export_command, &sfs_rm_command,      &sfs_status_command,
-    &sfs_drain_command, &sfs_check_command,  &sfs_task_command};
+    &sfs_drain_command, &sfs_reload_command, &sfs_check_command,   &sfs_task_command};
 
 static void print_overview(FILE *stream)
 {

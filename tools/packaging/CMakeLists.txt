@@ -21,6 +21,9 @@ install(FILES completion.bash
 install(FILES shufflefs.service DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+# Where the link in docs/monitoring.md leads.
+install(FILES ${PROJECT_SOURCE_DIR}/tools/monitoring/alerts.yml
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/tools/monitoring)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The shufflefs maintainers")

@@ -272,6 +272,16 @@ def test_a_shuffle_with_a_newer_setting_is_hidden_from_old_nodes(mixed_nodes):
     require_partitions([old], "newer", ["a"])
 
 
+def test_a_secret_of_two_lines_works_between_the_releases(cluster, old_binary, tmp_path):
+    (tmp_path / "secret").write_text("a" * 64 + "\n" + "b" * 24 + "\n")
+    flags = ("--secret-file", tmp_path / "secret")
+    nodes = [cluster.add(*flags), cluster.add(*flags, prefix=in_place_of_the_build(old_binary))]
+    create(nodes[0], "job", "--maps", 2)
+    for node, name in zip(nodes, "ab", strict=True):
+        commit(node.mount / "job", name, content(name))
+    require_partitions(nodes, "job", "ab")
+
+
 def test_a_new_worker_refuses_an_old_tracker_and_can_go_back(old_nodes):
     tracker, worker, _ = old_nodes
     create(tracker, "job", "--maps", 1)

@@ -8,6 +8,7 @@ import shutil
 import signal
 
 import pytest
+from kit.cluster import fill
 from kit.harness import BINARY, ENVIRONMENT, Node, commit, eventually, free_address, run, shufflefs
 from kit.namespaces import mount_namespace, needs_root
 
@@ -134,6 +135,18 @@ def test_the_command_takes_generic_options(node, tmp_path):
     assert done.returncode == 2 and b"'fast'" in done.stderr
 
 
+def test_commands_that_only_look_work_on_a_read_only_mount(cluster):
+    writer, reader = cluster.add(), cluster.add("--options", "ro")
+    maps, job = fill([writer], 4096), reader.mount / "job"
+    shufflefs("wait", job)
+    assert shufflefs("cat", job).stdout == maps[0]
+    assert b"complete" in shufflefs("status", job).stdout
+    assert b"job" in shufflefs("status", reader.mount).stdout
+    for change in (("rm", job), ("create", reader.mount / "new"), ("map", job, "m", "--", "true")):
+        assert b"Read-only" in shufflefs(*change, check=False).stderr
+    assert job.exists()
+
+
 def test_only_a_node_is_remounted(tmp_path):
     done = shufflefs("mount", tmp_path, "--options", "remount,ro", check=False)
     assert done.returncode == 1 and b"no node is running" in done.stderr
@@ -145,7 +158,7 @@ def test_sighup_leaves_the_node_mounted_and_its_writers_alone(node):
         writer.write(b"before\n")
         for count in (1, 2):
             node.process.send_signal(signal.SIGHUP)
-            eventually(lambda count=count: node.log_text().count("SIGHUP") == count)
+            eventually(lambda count=count: node.log_text().count("credentials again") == count)
         writer.write(b"after\n")
     commit(job, "b", b"")
     assert (job / "reduce/0").read_bytes() == b"before\nafter\n"

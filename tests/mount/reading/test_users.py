@@ -97,6 +97,11 @@ CHANGES = [
 
 
 @needs_root
+def test_only_the_operator_reloads(shared):
+    assert b"only root and" in shared(BOB, "shufflefs reload .", check=False).stderr
+
+
+@needs_root
 def test_any_user_may_fetch_blocks(shared):
     shared(ALICE, ALICES_WORK)
     fetched = shared(BOB, "exec 3<> open/fetch; echo a/0 >&3; tail -c +9 <&3")
