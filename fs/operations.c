@@ -140,6 +140,8 @@ static void on_init(void *fs, struct fuse_conn_info *connection)
     connection->want &=
         ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO |
                     FUSE_CAP_SPLICE_READ | FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_ASYNC_DIO);
+    /* A shuffle is private if its maker says so, whatever the umask. */
+    connection->want |= FUSE_CAP_DONT_MASK;
     connection->max_write = SFS_LARGEST_TRANSFER;
     /* With the default of 12, a few stalled reads hold up every RELEASE and all other reads. */
     connection->max_background = connection->congestion_threshold = MOST_BACKGROUND;
@@ -253,7 +255,7 @@ static int check_may_change(struct sfs_call *call, const struct sfs_inode *direc
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
     BEGIN(request, parent);
-    call.wants_privacy = shuts_others_out(mode | fuse_req_ctx(request)->umask);
+    call.wants_privacy = shuts_others_out(mode);
     struct sfs_inode *directory = place.inode;
     const struct sfs_kind *kind = directory->kind;
     struct sfs_found found;

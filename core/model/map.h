@@ -91,11 +91,16 @@ static inline bool sfs_map_has_attempt(const struct sfs_map *map, uint64_t attem
     return false;
 }
 
-/* A sound one. */
-static inline bool sfs_map_has_object(const struct sfs_map *map)
+/* The sound one, or NULL. */
+static inline const struct sfs_copy *sfs_map_object(const struct sfs_map *map)
 {
     for (size_t i = 0; i < map->copy_count; i++)
         if (sfs_is_object_store(map->copies[i].node) && map->copies[i].health == SFS_SOUND)
-            return true;
-    return false;
+            return &map->copies[i];
+    return NULL;
+}
+
+static inline bool sfs_map_has_object(const struct sfs_map *map)
+{
+    return sfs_map_object(map) != NULL;
 }

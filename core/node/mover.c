@@ -1,6 +1,8 @@
 #include "node/mover.h"
 
 #include "base/log.h"
+#include "node/copy_report.h"
+#include "store/files.h"
 #include "store/holdings.h"
 
 /* Moving starts when less than a tenth of the disks is left, or less than this of large ones. */
@@ -97,13 +99,53 @@ static void delete_own_copy(struct sfs_mover *mover, uint64_t attempt)
     pthread_cond_broadcast(&mover->changed);
 }
 
+/* Returns whether the object is still there. If not, the tracker is told. */
+static int confirm_object(const struct sfs_mover *mover, uint64_t shuffle,
+                          const struct sfs_copy *object, const struct sfs_wait *caller,
+                          struct sfs_error *err)
+{
+    struct sfs_runtime *runtime = mover->attempts->runtime;
+    if (object->node != runtime->bucket->id)
+        return SFS_FAIL(err, EIO, "its object is in another --object-store than this node's");
+    SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
+    struct sfs_wait wait = sfs_runtime_wait(runtime, caller);
+    if (sfs_read_merged_head(sfs_object_id(&runtime->bucket->volume, shuffle, object->attempt),
+                             &head, &(bool){0}, &wait, err) == 0)
+        return true;
+    if (!sfs_is_damage(err)) {
+        err->code = err->code == EINTR ? EINTR : EIO;
+        return -1;
+    }
+    SFS_AUTO(sfs_copy_report_free)
+    struct sfs_copy_report report = {runtime, mover->attempts->link, caller, true};
+    return sfs_copy_report_add(&report, shuffle, object->attempt, SFS_DAMAGED, err)
+               ?: sfs_copy_report_send(&report, err);
+}
+
+static bool is_damaged_here(const struct sfs_mover *mover, uint64_t attempt)
+{
+    struct sfs_holding holding;
+    return sfs_holding_find(mover->attempts->runtime->store, attempt, &holding) && holding.damaged;
+}
+
+int sfs_mover_discard(struct sfs_mover *mover, struct sfs_original original,
+                      const struct sfs_wait *wait, struct sfs_error *err)
+{
+    Sfs__AddObject add = {SFS_IS(add_object), .replaces = original.attempt};
+    SFS_TRY(add_object(mover, original, add, wait, err));
+    delete_own_copy(mover, original.attempt);
+    return 0;
+}
+
 int sfs_mover_move(struct sfs_mover *mover, struct sfs_original original, const struct sfs_map *map,
                    bool gives_up_own, const struct sfs_wait *wait, struct sfs_error *err)
 {
+    const struct sfs_copy *object = sfs_map_object(map);
+    int is_there = object ? confirm_object(mover, original.payer.shuffle, object, wait, err) : 0;
+    SFS_TRY(is_there);
     struct sfs_uploader *uploader = &mover->attempts->uploader;
     struct sfs_uploaded uploaded = {0};
-    int result =
-        sfs_map_has_object(map) ? 0 : sfs_uploader_upload(uploader, original, &uploaded, wait, err);
+    int result = is_there ? 0 : sfs_uploader_upload(uploader, original, &uploaded, wait, err);
     Sfs__AddObject add = {SFS_IS(add_object), .object = uploaded.object,
                           .replaces = gives_up_own ? original.attempt : 0};
     result = result ?: add_object(mover, original, add, wait, err);
@@ -125,12 +167,6 @@ static bool is_short_of_room(struct sfs_mover *mover)
     return space.room < MIN(space.size / 10, ROOM_TO_KEEP) || has_waiting_writers(mover);
 }
 
-static bool is_damaged_here(const struct sfs_mover *mover, uint64_t attempt)
-{
-    struct sfs_holding holding;
-    return sfs_holding_find(mover->attempts->runtime->store, attempt, &holding) && holding.damaged;
-}
-
 /* ENODATA if this node holds no committed map. */
 static int move_oldest(struct sfs_mover *mover, const struct sfs_wait *caller,
                        struct sfs_error *err)
@@ -146,7 +182,7 @@ static int move_oldest(struct sfs_mover *mover, const struct sfs_wait *caller,
     for (size_t i = 0; i < oldest->n_maps && is_short_of_room(mover); i++) {
         struct sfs_map map;
         SFS_TRY(sfs_map_from_message(oldest->maps[i], &map, err));
-        if (!sfs_map_has_object(&map) && !sfs_mover_may_move(mover))
+        if (!sfs_mover_may_move(mover))
             return SFS_FAIL(err, EIO,
                             "some node could not read it there; give all the same "
                             "--object-store");

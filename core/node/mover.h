@@ -26,10 +26,13 @@ void sfs_mover_stop(struct sfs_mover *mover);
 
 /* Whether every node could still read a map that is only in this node's object store. */
 bool sfs_mover_may_move(const struct sfs_mover *mover);
-/* Gives the map an object unless it has one, and with `gives_up_own` takes this node's copy away.
- */
+/* Gives the map an object, unless it has one that is still there. With `gives_up_own` it then takes
+ * this node's copy away. The node must have an object store. */
 int sfs_mover_move(struct sfs_mover *mover, struct sfs_original original, const struct sfs_map *map,
                    bool gives_up_own, const struct sfs_wait *wait, struct sfs_error *err);
+/* Takes away this node's damaged copy of a map that has an object. */
+int sfs_mover_discard(struct sfs_mover *mover, struct sfs_original original,
+                      const struct sfs_wait *wait, struct sfs_error *err);
 
 /* For one thread, again and again. It waits a moment, and then moves maps while room is short. */
 void sfs_mover_work(struct sfs_mover *mover, const struct sfs_wait *wait);

@@ -7,6 +7,14 @@ struct repairing {
     struct sfs_error failure;
 };
 
+static bool is_sound_on(const struct sfs_map *map, uint64_t node)
+{
+    for (size_t i = 0; i < map->copy_count; i++)
+        if (map->copies[i].node == node)
+            return map->copies[i].health == SFS_SOUND;
+    return false;
+}
+
 static int mend(const struct repairing *repairing, const Sfs__Wanted *wanted,
                 const struct sfs_map *map, struct sfs_error *err)
 {
@@ -14,14 +22,15 @@ static int mend(const struct repairing *repairing, const Sfs__Wanted *wanted,
     const struct sfs_runtime *runtime = mover->attempts->runtime;
     struct sfs_original original = sfs_original_of(wanted, map, runtime->self);
     bool is_leaving = runtime->duty != SFS__DUTY__SERVING;
-    /* Such a map is wanted only because this node's copy does not last. */
-    if (sfs_map_has_object(map))
-        return sfs_mover_move(mover, original, map, true, repairing->wait, err);
-    if (wanted->needs_object && !runtime->bucket)
+    if (sfs_map_has_object(map) && !is_sound_on(map, runtime->self))
+        return sfs_mover_discard(mover, original, repairing->wait, err);
+    bool lacks_object = wanted->needs_object && !sfs_map_has_object(map);
+    bool moves = is_leaving && sfs_mover_may_move(mover);
+    if (lacks_object && !runtime->bucket)
         return SFS_FAIL(err, EIO, "it has tier=object, and this node has no --object-store");
-    if (wanted->needs_object || (is_leaving && sfs_mover_may_move(mover))) {
-        int result = sfs_mover_move(mover, original, map, is_leaving, repairing->wait, err);
-        if (result == 0 || wanted->needs_object || err->code != EIO)
+    if (lacks_object || moves) {
+        int result = sfs_mover_move(mover, original, map, moves, repairing->wait, err);
+        if (result == 0 || lacks_object || err->code != EIO)
             return result;
     }
     return sfs_replicate_map(mover->attempts->replicator, original, map, repairing->wait, err);

@@ -1,5 +1,7 @@
 #include "node/sweeper.h"
 
+#include "base/log.h"
+#include "model/object_id.h"
 #include "node/reconciler.h"
 #include "store/files.h"
 #include "store/verify.h"
@@ -120,6 +122,22 @@ static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t
     }
 }
 
+/* They may be all that is left of acknowledged maps, if the tracker's newer state turns up. */
+static void spare_forgotten(struct sweep *sweep, const Sfs__Assignment *assignment)
+{
+    size_t forgotten = 0;
+    for (size_t i = 0; i < sweep->object_count; i++) {
+        struct sfs_holding *object = &sweep->objects[i];
+        object->pending =
+            !sfs_object_is_within(assignment->horizons, assignment->n_horizons, object->attempt);
+        forgotten += object->pending;
+    }
+    if (forgotten > 0)
+        sfs_log("the tracker has gone back in time: %zu objects in %s are newer than its log, and "
+                "are kept; restore its newer state, or delete them yourself",
+                forgotten, sweep->runtime->bucket->location.text);
+}
+
 int sfs_sweep(struct sfs_runtime *runtime, struct sfs_link *link, const struct sfs_wait *wait,
               struct sfs_error *err)
 {
@@ -139,6 +157,7 @@ int sfs_sweep(struct sfs_runtime *runtime, struct sfs_link *link, const struct s
         if (!sfs_is_among(assignment->open_attempts, assignment->n_open_attempts, each->object))
             SFS_TRY(sfs_bucket_abort(bucket, each->name, each->upload, wait, err));
     }
+    spare_forgotten(&sweep, assignment);
     if (sweep.object_count > 0)
         qsort(sweep.objects, sweep.object_count, sizeof *sweep.objects, sfs_holding_compare);
     SFS_TRY(sfs_plan_reconciling(assignment, sweep.objects ?: &(struct sfs_holding){0},

@@ -108,6 +108,7 @@ static bool is_home(const struct finding *finding)
     return finding->identity.node && !finding->identity.is_further_disk;
 }
 
+/* There are two if a lost one was replaced and has come back. The first that is given counts. */
 static void find_home(struct assembly *assembly)
 {
     for (size_t i = 1; i < assembly->store->disks.count && !is_home(assembly->findings); i++)
@@ -158,7 +159,7 @@ static int combine_identities(struct assembly *assembly, struct sfs_error *err)
         const struct sfs_disk *disk = store->disks.each[i];
         if (!found->node)
             continue;
-        if (witness && (found->node != own->node || !found->is_further_disk))
+        if (witness && found->node != own->node)
             return SFS_FAIL(err, EINVAL,
                             "%s and %s belong to different nodes; empty one to use it here",
                             witness->path, disk->path);
@@ -212,7 +213,9 @@ static int take_into_use(struct assembly *assembly, size_t index, struct sfs_err
     if (!finding->failure.code &&
         (store->options.read_only || prepare(assembly, index, &finding->failure) == 0))
         return 0;
-    if (index == 0 || !(finding->identity.node || is_listed(assembly, disk->path))) {
+    bool is_dispensable = finding->identity.node ? store->disks.count > 1
+                                                 : index > 0 && is_listed(assembly, disk->path);
+    if (!is_dispensable) {
         *err = finding->failure;
         return name_disk(store, disk, err);
     }

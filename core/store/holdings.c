@@ -1,5 +1,6 @@
 #include "store/holdings.h"
 
+#include "base/log.h"
 #include "store/deletion.h"
 #include "store/files.h"
 #include "store/holdings_state.h"
@@ -227,6 +228,31 @@ void sfs_holdings_mark_disk(struct sfs_store *store, const struct sfs_disk *disk
             row->damaged = damaged;
             sfs_row_withdraw_offer(row);
         }
+}
+
+struct clearing {
+    struct sfs_holdings *holdings;
+    struct sfs_disk *disk;
+};
+
+static int clear_if_left_over(void *context, const char *name, struct sfs_error *err)
+{
+    (void)err;
+    const struct clearing *clearing = context;
+    uint64_t shuffle;
+    SFS_LOCKED(&clearing->holdings->lock);
+    if (sfs_path_parse_shuffle(name, &shuffle) &&
+        !sfs_directory_find(clearing->holdings, clearing->disk, shuffle))
+        sfs_volume_discard(&clearing->disk->volume, sfs_path_of_shuffle(shuffle).text);
+    return 0;
+}
+
+void sfs_holdings_clear_leftovers(struct sfs_store *store, struct sfs_disk *disk)
+{
+    struct sfs_error err;
+    if (disk->volume.kind->list(&disk->volume, SFS_SHUFFLES_DIRECTORY, clear_if_left_over,
+                                &(struct clearing){store->holdings, disk}, NULL, &err) < 0)
+        sfs_log("%s", err.message);
 }
 
 /* What has to be deleted with an output. */

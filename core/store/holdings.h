@@ -43,6 +43,8 @@ bool sfs_holding_mark_damaged(struct sfs_store *store, uint64_t attempt);
 void sfs_holding_mark_neighbours_damaged(struct sfs_store *store, uint64_t attempt);
 void sfs_holding_mark_sound(struct sfs_store *store, uint64_t attempt);
 void sfs_holdings_mark_disk(struct sfs_store *store, const struct sfs_disk *disk, bool damaged);
+/* Deletes the directories of the shuffles that were dropped while the disk took no writes. */
+void sfs_holdings_clear_leftovers(struct sfs_store *store, struct sfs_disk *disk);
 
 /* Deletes the output. `side` lists its frames, and is NULL to read them from its side file. A
  * merged file goes with its last member. */

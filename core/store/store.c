@@ -68,8 +68,10 @@ bool sfs_store_examine_disks(struct sfs_store *store)
     bool has_changed = false;
     for (size_t i = 0; i < store->disks.count; i++) {
         struct sfs_disk *disk = store->disks.each[i];
-        bool had_failed = disk->state == SFS_DISK_FAILED;
+        bool was_sound = disk->state == SFS_DISK_SOUND, had_failed = disk->state == SFS_DISK_FAILED;
         sfs_disk_examine(disk, SFS_IDENTITY_FILE);
+        if (!was_sound && disk->state == SFS_DISK_SOUND)
+            sfs_holdings_clear_leftovers(store, disk);
         if (had_failed == (disk->state == SFS_DISK_FAILED))
             continue;
         sfs_holdings_mark_disk(store, disk, !had_failed);

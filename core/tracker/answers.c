@@ -1,6 +1,7 @@
 #include "tracker/answers.h"
 
 #include "messages/map_page.h"
+#include "model/object_id.h"
 #include "tracker/effects.h"
 #include "tracker/placement.h"
 
@@ -138,6 +139,12 @@ static void list_objects(const struct sfs_state *state, uint64_t node, Sfs__Repl
         for (size_t i = 0; i < each->upload_count; i++)
             SFS_PUSH(region, assignment.open_attempts, assignment.n_open_attempts,
                      each->uploads[i].object);
+    for (const struct sfs_run *run = state->runs; run < state->runs + state->run_count; run++) {
+        uint64_t last =
+            run + 1 < state->runs + state->run_count ? run[1].first_sequence - 1 : state->sequence;
+        SFS_PUSH(region, assignment.horizons, assignment.n_horizons,
+                 sfs_object_horizon(run->id, last - run->first_sequence));
+    }
     ANSWER(reply, region, ASSIGNMENT, assignment);
 }
 

@@ -6,8 +6,9 @@
 /* All that a decision takes from outside the state. */
 struct sfs_occasion {
     uint64_t time_ns;
-    uint64_t fresh_id;   /* for a new shuffle or object */
+    uint64_t fresh_id;   /* for a new shuffle */
     size_t memory_limit; /* the state grows no further than this, and its totals half as far */
+    uint64_t durable;    /* the sequence of the last change that is */
 };
 
 /* With no effects, the request succeeds and changes nothing. */

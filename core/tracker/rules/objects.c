@@ -1,6 +1,15 @@
 #include "tracker/rules/objects.h"
 
+#include "model/object_id.h"
+
 enum { MOST_OPEN_UPLOADS = 16384 }; /* of one node */
+
+static uint64_t next_object_id(const struct sfs_matter *at)
+{
+    const struct sfs_run *run = &at->state->runs[at->state->run_count - 1];
+    return sfs_object_id_at(run->id, (uint32_t)(at->occasion.durable - run->first_sequence),
+                            (uint16_t)at->state->clock);
+}
 
 int sfs_decide_begin_upload(const struct sfs_matter *at, const Sfs__BeginUpload *begin)
 {
@@ -21,7 +30,7 @@ int sfs_decide_begin_upload(const struct sfs_matter *at, const Sfs__BeginUpload 
         at->decision->must_be_durable = true;
     }
     sfs_effect_upload(&at->decision->unlogged, SFS__EFFECT__KIND_UPLOAD, member->id,
-                      (struct sfs_open_upload){begin->ticket, at->occasion.fresh_id});
+                      (struct sfs_open_upload){begin->ticket, next_object_id(at)});
     return 0;
 }
 

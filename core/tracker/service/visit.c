@@ -18,11 +18,10 @@ int sfs_visit_execute(struct sfs_visit *visit)
     struct sfs_service *service = visit->service;
     struct sfs_refusal *refusal = &visit->refusal;
     struct sfs_occasion occasion = {.time_ns = sfs_wall_ns(),
+                                    .durable = service->ledger.durable,
                                     .memory_limit = SFS_FREE_STATE_BYTES +
                                                     sfs_budget_limit(service->options.budget) / 2};
-    Sfs__Request__OperationCase operation = visit->request->operation_case;
-    if ((operation == SFS__REQUEST__OPERATION_CREATE ||
-         operation == SFS__REQUEST__OPERATION_BEGIN_UPLOAD) &&
+    if (visit->request->operation_case == SFS__REQUEST__OPERATION_CREATE &&
         sfs_random_id(&occasion.fresh_id, &refusal->error) < 0)
         return sfs_refuse_as(refusal, SFS__REFUSAL_KIND__STORAGE_FAILED);
     SFS_AUTO_DECISION struct sfs_decision decision = SFS_NO_DECISION;

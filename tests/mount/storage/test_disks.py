@@ -104,6 +104,39 @@ def test_a_worker_goes_on_without_its_first_disk(make_disk, cluster, tmp_path, h
     assert status(tracker.mount / "job")["lost"] == []
 
 
+def test_a_worker_mounts_with_a_first_disk_that_is_read_only(make_disk, cluster):
+    disks = [make_disk("8M"), make_disk("8M")]
+    tracker, worker = cluster.add(), on_disks(cluster.add, disks)
+    maps = fill([worker] * 4, 8192)
+    assert maps_on(disks[0]) > 0
+    worker.stop()
+    break_disk(disks[0], "read-only")
+    assert state_of(worker.start(), disks[0]) == "read-only"
+    assert read(tracker) == b"".join(maps)
+    assert fill([worker], 8192, name="later", sync=True) == [read(tracker, "later")]
+
+
+def test_a_tracker_whose_log_is_on_a_read_only_disk_is_refused(make_disk, make_node):
+    disks = [make_disk("8M"), make_disk("8M")]
+    node = on_disks(make_node, disks)
+    node.stop()
+    break_disk(disks[0], "read-only")
+    assert "Read-only file system" in refusal_to_mount(node)
+
+
+def test_a_first_disk_that_was_replaced_may_come_back(cluster, tmp_path):
+    old, further, new = (tmp_path / name for name in ("old", "further", "new"))
+    tracker, worker = cluster.add(), on_disks(cluster.add, [old, further])
+    maps = fill([worker] * 4, 8192)
+    worker.stop()
+    worker = on_disks(cluster.add, [new, further])
+    eventually(lambda: status(tracker.mount / "job")["lost"])
+    worker.stop()
+    on_disks(cluster.add, [new, further, old])
+    eventually(lambda: not status(tracker.mount / "job")["lost"])
+    assert read(tracker) == b"".join(maps)
+
+
 def test_a_disk_that_fails_under_a_spilling_writer_gives_no_wrong_byte(make_disk, make_node):
     disks = [make_disk("200M") for _ in range(2)]
     node = on_disks(make_node, disks, "--memory", "16M")
@@ -120,13 +153,18 @@ def test_a_disk_that_fails_under_a_spilling_writer_gives_no_wrong_byte(make_disk
     assert sorted(b"".join(partitions(job)).splitlines()) == sorted(data.splitlines())
 
 
-def test_a_disk_that_takes_writes_again_is_used_again(make_disk, make_node):
+def test_a_disk_that_takes_writes_again_is_cleared_and_used_again(make_disk, make_node):
     disks = [make_disk("8M"), make_disk("8M")]
     node = on_disks(make_node, disks)
+    fill([node] * 4, 4096, name="removed")
+    node.restart()  # it holds no file open for writing now
     break_disk(disks[1], "read-only")
     eventually(lambda: state_of(node, disks[1]) == "read-only")
+    shufflefs("rm", node.mount / "removed")
+    eventually(lambda: maps_on(disks[0]) == 0)
+    assert maps_on(disks[1]) > 0
     run("mount", "-o", "remount,rw", disks[1])
-    eventually(lambda: state_of(node, disks[1]) == "ok")
+    eventually(lambda: state_of(node, disks[1]) == "ok" and maps_on(disks[1]) == 0)
     fill([node] * 4, 4096)
     assert maps_on(disks[1]) > 0
 

@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import shutil
 import time
 import urllib.parse
 
@@ -110,3 +111,53 @@ def test_a_map_whose_object_was_deleted_is_lost_and_can_be_written_again(bucket,
     eventually(lambda: status(job)["lost"] == ["m0"])
     commit(job, "m0", maps[0])
     assert read(nodes[0]) == maps[0]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_tracker_from_an_older_store_deletes_no_newer_object(bucket, nodes, tmp_path, restarts):
+    tracker, worker = nodes
+    fill([worker], KIB, name="early", tier="object", sync=True)
+    older = shutil.copytree(tracker.store, tmp_path / "older")
+    if restarts:
+        tracker.restart()
+    maps = fill([worker] * 3, KIB, tier="object", sync=True)
+    destroy(worker)
+    tracker.stop()
+    newer, tracker.store = tracker.store, older
+    tracker.start()
+    eventually(lambda: "3 objects in s3://" in tracker.log_text())
+    fill([tracker], KIB, name="brief", tier="object")
+    shufflefs("rm", tracker.mount / "brief")
+    eventually(lambda: len(bucket.objects()) == 4)
+    tracker.stop()
+    tracker.store = newer
+    assert read(tracker.start()) == b"".join(maps)
+    for name in ("job", "early"):
+        shufflefs("rm", tracker.mount / name)
+    eventually(bucket.is_empty)
+
+
+def test_a_copy_is_not_given_up_for_an_object_that_has_vanished(bucket, nodes):
+    tracker, worker = nodes
+    maps = fill([worker], KIB, tier="object")
+    (key,) = bucket.objects()
+    hidden = (404, s3_error("NoSuchKey"))
+    bucket.relay.before = lambda request: (
+        hidden if request.path.endswith(key.rsplit("/")[-1]) and request.command == "GET" else None
+    )
+    shufflefs("drain", worker.mount)
+    destroy(worker)
+    assert read(tracker) == b"".join(maps)
+
+
+@pytest.mark.parametrize("obstacle", ["an outage", "a node without it"])
+def test_a_drain_copies_to_a_node_what_the_store_cannot_take(bucket, cluster, nodes, obstacle):
+    reader, worker = nodes
+    maps = fill([worker], KIB, tier="object")
+    if obstacle == "an outage":
+        bucket.relay.before = lambda _: (503, s3_error("ServiceUnavailable"))
+    else:
+        reader = cluster.add()
+    shufflefs("drain", worker.mount)
+    destroy(worker)
+    assert read(reader) == b"".join(maps)

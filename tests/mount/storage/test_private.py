@@ -43,6 +43,7 @@ def assert_hidden(node):
     [
         ((), "shufflefs create job --partitions 1 --private true"),
         ((), "mkdir -m 700 job; echo partitions=1 > job/config"),
+        ((), "umask 077; perl -e 'mkdir q(job), 0700'; echo partitions=1 > job/config"),
         (("--private",), "shufflefs create job --partitions 1"),
     ],
 )
