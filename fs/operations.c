@@ -160,7 +160,8 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     }
     struct sfs_found found;
     int result = strlen(name) > NAME_MAX ? refuse(&call, ENAMETOOLONG)
-                                         : sfs_check_may_see(&call, directory->shuffle) ?: directory->kind->look_up(&call, directory, name, &found);
+                                         : sfs_check_may_see(&call, directory->shuffle);
+    result = result < 0 ? -1 : directory->kind->look_up(&call, directory, name, &found);
     if (result < 0 && call.err.code == EIO)
         call.fs->lookup_failed_ms = sfs_now_ms();
     reply_found(&call, result, &found);

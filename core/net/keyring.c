@@ -63,9 +63,9 @@ int sfs_keyring_reload(struct sfs_keyring *keyring, struct sfs_error *err)
                         keyring->files.tls[SFS_PEERS].cert, flaw.message);
     pthread_mutex_lock(&keyring->lock);
     struct sfs_keys *old = keyring->current;
-    keyring->current = keys;
+    keyring->current = SFS_TAKE(keys);
     pthread_mutex_unlock(&keyring->lock);
-    keys = old;
+    sfs_keys_release(old);
     return 0;
 }
 

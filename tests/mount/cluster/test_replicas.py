@@ -253,27 +253,23 @@ class Trap:
             self.workers.append(worker)
             self.proxies.append(proxy)
         self.victim, self.lock = None, threading.Lock()
+        self.copier = None  # the last worker that was told to make a copy
 
     def set(self, step, is_answered, choose):
         def rule(call):
+            if call.path == COPY:
+                self.copier = self.workers[self.proxies.index(call.server) - 1]
             if not STEPS[step](call):
                 return call.relay()
             reply = call.forward() if is_answered else None
             with self.lock:
                 if not self.victim:
-                    self.victim = choose(call)
+                    self.victim = choose()
                     destroy(self.victim)
             return call.send(call.forward() if reply is None else reply)
 
         for proxy in self.proxies:
             proxy.rule = rule
-
-    def target(self, call, source):
-        """The worker that is making a copy."""
-        if call.path == COPY:
-            return self.workers[self.proxies.index(call.server) - 1]
-        others = [each for each in self.workers if each is not source and each.process]
-        return next(each for each in others if any((each.store / "shuffles").iterdir()))
 
 
 WHEN = pytest.mark.parametrize("is_answered", [False, True], ids=["before", "after"])
@@ -287,7 +283,7 @@ def test_the_node_that_takes_a_copy_is_destroyed_at_each_step_of_a_commit(
 ):
     trap = Trap(cluster)
     writer = trap.workers[0]
-    trap.set(step, is_answered, lambda call: trap.target(call, writer))
+    trap.set(step, is_answered, lambda: trap.copier)
     (data,) = fill([writer], 300 * KIB, replicas=2)
     assert trap.victim
     eventually(lambda: metrics(trap.tracker)["peers_silent"] == 1 and is_whole(trap.tracker))
@@ -302,7 +298,7 @@ def test_the_writer_is_destroyed_at_each_step_of_a_commit(cluster, step, is_answ
     """The map has not committed and leaves nothing, or it has and can be read."""
     trap = Trap(cluster)
     writer, *others = trap.workers
-    trap.set(step, is_answered, lambda call: writer)
+    trap.set(step, is_answered, lambda: writer)
     with pytest.raises(OSError):
         fill([writer], 300 * KIB, replicas=2)
     job = trap.tracker.mount / "job"
@@ -325,7 +321,7 @@ def test_the_node_that_takes_a_copy_is_destroyed_at_each_step_of_a_repair(
     writer = trap.workers[0]
     (data,) = fill([writer], 300 * KIB, replicas=2)
     (holder,) = (each for each in trap.workers[1:] if held(each))
-    trap.set(step, is_answered, lambda call: trap.target(call, writer))
+    trap.set(step, is_answered, lambda: trap.copier)
     destroy(holder)
     eventually(lambda: metrics(trap.tracker)["peers_silent"] == 2 and is_whole(trap.tracker))
     destroy(writer)
