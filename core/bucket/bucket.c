@@ -296,7 +296,7 @@ struct sfs_bucket *sfs_bucket_new(const struct sfs_bucket_options *options,
     bucket->id = sfs_object_store_id(bucket->location.text);
     bucket->uploads = (struct sfs_upload_pool){bucket->s3, budget, timeout_ms,
                                                PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    bucket->ahead = (struct sfs_read_ahead){bucket->s3, budget};
+    bucket->ahead = (struct sfs_read_ahead){bucket->s3, budget, timeout_ms};
     if (sfs_read_ahead_open(&bucket->ahead, err) < 0)
         sfs_bucket_free(SFS_TAKE(bucket));
     return SFS_TAKE(bucket);

@@ -1,20 +1,9 @@
 #include "bucket/read_ahead.h"
 
-#include "base/pool.h"
 #include "base/wire.h"
+#include "bucket/trail.h"
 
-#define SMALLEST_CHUNK (64 * SFS_KIB)
-#define LARGEST_CHUNK (8 * SFS_MIB)
-enum { OWNER = 1, READS_IN_A_CHUNK = 16, READS_THAT_MAKE_A_RUN = 4 };
-
-/* The run of reads that an object has seen last. */
-struct trail {
-    struct sfs_cached cached;
-    pthread_mutex_t lock;
-    uint64_t start, end, reads, bytes, strays;
-    uint64_t chunk_size, largest_chunk_size; /* the first is 0 until the run is long enough */
-    uint64_t fetched_end;
-};
+enum { OWNER = 1, MOST_PREFETCHES = 16 };
 
 struct chunk {
     struct sfs_cached cached;
@@ -30,31 +19,36 @@ struct reading {
     struct sfs_read_ahead *ahead;
     const char *key;
     const struct sfs_wait *wait;
-    struct trail *trail;
+    struct sfs_trail *trail;
     struct iovec *vector;
     int count;
     uint64_t offset;
 };
 
+struct prefetch {
+    struct sfs_task task;
+    struct sfs_read_ahead *ahead;
+    struct sfs_trail *trail;
+    struct chunk *chunk;
+    char key[];
+};
+
 int sfs_read_ahead_open(struct sfs_read_ahead *ahead, struct sfs_error *err)
 {
     ahead->cache = sfs_cache_new(sfs_budget_limit(ahead->budget) / 3, ahead->budget, err);
-    return ahead->cache ? 0 : -1;
+    return ahead->cache && (ahead->prefetchers = sfs_pool_new(MOST_PREFETCHES, err)) ? 0 : -1;
 }
 
 void sfs_read_ahead_close(struct sfs_read_ahead *ahead)
 {
+    ahead->is_closing = true;
+    sfs_pool_free(SFS_TAKE(ahead->prefetchers));
     sfs_cache_free(SFS_TAKE(ahead->cache));
 }
 
 void sfs_read_ahead_forget(struct sfs_read_ahead *ahead)
 {
     sfs_cache_drop_all(ahead->cache, OWNER, 0);
-}
-
-static void free_trail(struct sfs_cached *entry)
-{
-    free(SFS_CONTAINER(entry, struct trail, cached));
 }
 
 static void free_chunk(struct sfs_cached *entry)
@@ -64,80 +58,11 @@ static void free_chunk(struct sfs_cached *entry)
     free(chunk);
 }
 
-static struct trail *find_trail(struct sfs_read_ahead *ahead, const char *name,
-                                struct sfs_error *err)
-{
-    struct sfs_cache_key key = {OWNER, sfs_hash(name, strlen(name))};
-    struct sfs_cached *found = sfs_cache_find(ahead->cache, key);
-    if (found)
-        return SFS_CONTAINER(found, struct trail, cached);
-    struct trail *trail = sfs_calloc(1, sizeof *trail, err);
-    if (!trail)
-        return NULL;
-    /* Dozens of chunks can be in use at once, and those cannot be evicted. */
-    *trail = (struct trail){{.key = key, .cost = sizeof *trail, .destroy = free_trail},
-                            PTHREAD_MUTEX_INITIALIZER,
-                            .largest_chunk_size =
-                                MIN(sfs_budget_limit(ahead->budget) / 64, LARGEST_CHUNK)};
-    return SFS_CONTAINER(sfs_cache_insert(ahead->cache, &trail->cached), struct trail, cached);
-}
-
-static uint64_t chunk_size_for(const struct trail *trail)
-{
-    uint64_t usual = trail->bytes / trail->reads, size = SMALLEST_CHUNK;
-    while (size < usual * READS_IN_A_CHUNK && 2 * size <= trail->largest_chunk_size)
-        size *= 2;
-    /* Little is wasted if the run ends at once, or if the gaps in it are another node's to read. */
-    bool pays = trail->reads >= READS_THAT_MAKE_A_RUN && trail->bytes >= size / 4 &&
-                size >= 2 * usual && 3 * trail->bytes >= 2 * (trail->end - trail->start);
-    return pays && size <= trail->largest_chunk_size ? size : 0;
-}
-
-static void start_run(struct trail *trail, uint64_t offset)
-{
-    trail->start = trail->end = offset;
-    trail->reads = trail->bytes = trail->chunk_size = trail->fetched_end = 0;
-}
-
-/* Returns the size of the chunks that should serve this read, or 0. */
-static uint64_t follow(struct trail *trail, uint64_t offset, uint64_t length)
-{
-    SFS_LOCKED(&trail->lock);
-    /* Readers of neighbouring partitions overtake each other. */
-    uint64_t slack = MAX(trail->chunk_size, READS_IN_A_CHUNK * length);
-    bool is_stray = offset + slack < trail->end || offset > trail->end + slack;
-    /* Looks into the object's table come between those at its frames. */
-    if (is_stray && ++trail->strays < READS_THAT_MAKE_A_RUN &&
-        trail->reads >= READS_THAT_MAKE_A_RUN)
-        return 0;
-    trail->strays = 0;
-    if (is_stray || !trail->reads)
-        start_run(trail, offset);
-    trail->start = MIN(trail->start, offset);
-    trail->end = MAX(trail->end, offset + length);
-    trail->reads++;
-    trail->bytes += length;
-    trail->chunk_size = trail->chunk_size ?: chunk_size_for(trail);
-    return trail->chunk_size;
-}
-
-static struct sfs_cache_key key_of_chunk(const struct trail *trail, uint64_t offset, uint64_t size)
+static struct sfs_cache_key key_of_chunk(const struct sfs_trail *trail, uint64_t offset,
+                                         uint64_t size)
 {
     /* The offset is a multiple of the size, so this tells both. */
     return (struct sfs_cache_key){OWNER, trail->cached.key.item, offset + size / 2};
-}
-
-/* False if it was fetched before and has been evicted: then chunks are too large for the cache. */
-static bool note_fetch(struct trail *trail, uint64_t offset, uint64_t size)
-{
-    SFS_LOCKED(&trail->lock);
-    if (trail->fetched_end == offset + size) {
-        trail->largest_chunk_size = size / 2;
-        start_run(trail, offset);
-        return false;
-    }
-    trail->fetched_end = MAX(trail->fetched_end, offset + size);
-    return true;
 }
 
 static int get(const struct reading *reading, struct sfs_s3_range *range, struct sfs_error *err)
@@ -146,17 +71,19 @@ static int get(const struct reading *reading, struct sfs_s3_range *range, struct
     return sfs_s3_ask(reading->ahead->s3, &request, reading->wait, err);
 }
 
+/* `reading->offset` is where the readers are. */
 static int fetch(const struct reading *reading, struct chunk *chunk, struct sfs_error *err)
 {
-    struct trail *trail = reading->trail;
+    struct sfs_trail *trail = reading->trail;
+    uint64_t at = reading->offset / chunk->size * chunk->size;
     /* Its pages are warm, and the readers have passed it. */
-    if (chunk->offset >= 2 * chunk->size)
+    if (at >= 2 * chunk->size)
         sfs_cache_drop(reading->ahead->cache,
-                       key_of_chunk(trail, chunk->offset - 2 * chunk->size, chunk->size));
+                       key_of_chunk(trail, at - 2 * chunk->size, chunk->size));
     int result = 0;
     struct iovec whole = {.iov_len = chunk->size};
     struct sfs_s3_range range = {chunk->offset, &whole, 1};
-    if (note_fetch(trail, chunk->offset, chunk->size)) {
+    if (sfs_trail_note_fetch(trail, chunk->offset, chunk->size, chunk->offset > at)) {
         whole.iov_base = chunk->bytes = sfs_pages_alloc(chunk->budget, chunk->size, err);
         result = chunk->bytes ? get(reading, &range, err) : -1;
     }
@@ -194,18 +121,18 @@ static void copy_out(struct reading *reading, const struct chunk *chunk)
     }
 }
 
-/* Returns 1 if the chunk has taken the read to its own end, so that the next may go on. */
-static int read_from_chunk(struct reading *reading, uint64_t size, struct sfs_error *err)
+/* The caller releases the chunk, and must fetch it if it is new. */
+static struct chunk *find_chunk(const struct reading *reading, uint64_t offset, uint64_t size,
+                                bool *is_new, struct sfs_error *err)
 {
-    uint64_t offset = reading->offset / size * size;
     struct sfs_cache *cache = reading->ahead->cache;
     struct sfs_cache_key key = key_of_chunk(reading->trail, offset, size);
     struct sfs_cached *entry = sfs_cache_find(cache, key);
-    bool is_ours = false;
+    *is_new = false;
     if (!entry) {
         struct chunk *made = sfs_calloc(1, sizeof *made, err);
         if (!made)
-            return -1;
+            return NULL;
         *made = (struct chunk){{.key = key, .cost = size, .destroy = free_chunk},
                                PTHREAD_MUTEX_INITIALIZER,
                                PTHREAD_COND_INITIALIZER,
@@ -214,15 +141,82 @@ static int read_from_chunk(struct reading *reading, uint64_t size, struct sfs_er
                                .size = size};
         uintptr_t address = (uintptr_t)&made->cached;
         entry = sfs_cache_insert(cache, &made->cached);
-        is_ours = (uintptr_t)entry == address;
+        *is_new = (uintptr_t)entry == address;
     }
-    struct chunk *chunk = SFS_CONTAINER(entry, struct chunk, cached);
-    int result = is_ours ? fetch(reading, chunk, err) : await(reading, chunk, err);
+    return SFS_CONTAINER(entry, struct chunk, cached);
+}
+
+static bool is_closing(void *ahead)
+{
+    return ((struct sfs_read_ahead *)ahead)->is_closing;
+}
+
+static uint64_t prefetch_allowance(const struct sfs_read_ahead *ahead)
+{
+    return sfs_budget_limit(ahead->budget) / 8;
+}
+
+/* At least one thread's share, so that no prefetch waits in the pool's queue. */
+static uint64_t prefetch_cost(const struct sfs_read_ahead *ahead, uint64_t size)
+{
+    return MAX(size, prefetch_allowance(ahead) / MOST_PREFETCHES);
+}
+
+/* If it fails, whoever needs the chunk asks again, and hears why. */
+static void run_prefetch(struct sfs_task *task)
+{
+    SFS_AUTO_FREE struct prefetch *prefetch = SFS_CONTAINER(task, struct prefetch, task);
+    struct sfs_read_ahead *ahead = prefetch->ahead;
+    struct chunk *chunk = prefetch->chunk;
+    struct sfs_wait wait = {sfs_now_ms() + ahead->timeout_ms, is_closing, ahead, .patient = true};
+    struct reading reading = {ahead, prefetch->key, &wait, prefetch->trail,
+                              .offset = chunk->offset - chunk->size};
+    (void)fetch(&reading, chunk, &(struct sfs_error){0});
+    ahead->prefetching -= prefetch_cost(ahead, chunk->size);
+    sfs_cache_release(&chunk->cached);
+    sfs_cache_release(&prefetch->trail->cached);
+}
+
+static void start_prefetch(const struct reading *reading, uint64_t offset, uint64_t size)
+{
+    struct sfs_read_ahead *ahead = reading->ahead;
+    uint64_t cost = prefetch_cost(ahead, size);
+    size_t key_size = strlen(reading->key) + 1;
+    struct sfs_error ignored;
+    struct prefetch *prefetch =
+        atomic_fetch_add(&ahead->prefetching, cost) + cost <= prefetch_allowance(ahead)
+            ? sfs_calloc(1, sizeof *prefetch + key_size, &ignored)
+            : NULL;
+    bool is_new = false;
+    struct chunk *chunk = prefetch ? find_chunk(reading, offset, size, &is_new, &ignored) : NULL;
+    if (chunk && is_new) {
+        *prefetch = (struct prefetch){{run_prefetch}, ahead, reading->trail, chunk};
+        memcpy(prefetch->key, reading->key, key_size);
+        sfs_cache_retain(&reading->trail->cached);
+        sfs_pool_submit(ahead->prefetchers, &prefetch->task);
+        return;
+    }
+    if (chunk)
+        sfs_cache_release(&chunk->cached);
+    free(prefetch);
+    ahead->prefetching -= cost;
+}
+
+/* Returns 1 if the chunk has taken the read to its own end, so that the next may go on. */
+static int read_from_chunk(struct reading *reading, uint64_t size, struct sfs_error *err)
+{
+    bool is_new;
+    struct chunk *chunk = find_chunk(reading, reading->offset / size * size, size, &is_new, err);
+    if (!chunk)
+        return -1;
+    int result = is_new ? fetch(reading, chunk, err) : await(reading, chunk, err);
     if (result == 0 && chunk->state == HERE) {
-        copy_out(reading, chunk);
         result = chunk->length == size;
+        if (result && sfs_trail_wants_prefetch(reading->trail, chunk->offset + size, size))
+            start_prefetch(reading, chunk->offset + size, size);
+        copy_out(reading, chunk);
     }
-    sfs_cache_release(entry);
+    sfs_cache_release(&chunk->cached);
     return result;
 }
 
@@ -238,10 +232,13 @@ int sfs_read_ahead_read(struct sfs_read_ahead *ahead, const char *key, struct io
                         int count, uint64_t offset, const struct sfs_wait *wait,
                         struct sfs_error *err)
 {
-    struct reading reading = {ahead, key, wait, find_trail(ahead, key, err), vector, count, offset};
-    if (!reading.trail)
+    struct sfs_trail *trail =
+        sfs_trail_find(ahead->cache, (struct sfs_cache_key){OWNER, sfs_hash(key, strlen(key))},
+                       sfs_budget_limit(ahead->budget), err);
+    if (!trail)
         return -1;
-    uint64_t size = follow(reading.trail, offset, length_left(&reading));
+    struct reading reading = {ahead, key, wait, trail, vector, count, offset};
+    uint64_t size = sfs_trail_follow(reading.trail, offset, length_left(&reading));
     int goes_on = size > 0;
     while (goes_on > 0 && reading.count > 0)
         goes_on = read_from_chunk(&reading, size, err);

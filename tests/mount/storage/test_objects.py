@@ -110,6 +110,20 @@ def test_partitions_read_in_turn_are_fetched_together_and_others_alone(add, step
     assert counts["object_fetched_bytes_total"] < 1.3 * sum(map(len, got))
 
 
+def test_the_next_partitions_travel_before_they_are_asked_for(bucket, add):
+    add()
+    worker = add()
+    maps = fill([worker], 4 * MIB, partitions=200, tier="object", compress="none")
+    destroy(worker)
+    reader = add()
+    got = [read(reader, partition=partition) for partition in range(60)]
+    # A chunk is 512 KiB here, and without the next one less than that would be spare.
+    spare = 512 * KIB + sum(map(len, got))
+    eventually(lambda: metrics(reader)["object_fetched_bytes_total"] > spare)
+    bucket.relay.before = lambda _: Relay.HANG_UP
+    assert read(reader, partition=80) == partition_of(maps, 80, 200)
+
+
 def test_a_shuffle_of_three_times_the_disks_completes_by_moving_maps_out(bucket, make_disk, add):
     disks = [make_disk("12M"), make_disk("12M")]
     node = add("--disk", disks[1], store=disks[0])
