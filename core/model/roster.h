@@ -6,12 +6,13 @@
 #include "base/region.h"
 #include "model/map.h"
 
-struct sfs_roster_entry {
+/* Packed, since a roster may hold a million. */
+struct __attribute__((packed)) sfs_roster_entry {
     const char *name;
     uint64_t content;
     uint64_t attempt, node;
-    bool empty, lost;
-    uint8_t copy_count;            /* 0 unless several are sound */
+    bool empty : 1, lost : 1;
+    uint8_t copy_count : 3;        /* 0 unless several are sound */
     const struct sfs_copy *copies; /* that one among them */
 };
 
