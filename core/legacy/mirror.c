@@ -1,6 +1,7 @@
 #include "legacy/mirror.h"
 
 #include "base/wire.h"
+#include "legacy/command.h"
 
 enum { RING_SIZE = 16384 };
 
@@ -93,6 +94,16 @@ static void put_committed(const struct sfs_map *map, struct sfs_buffer *out)
     put_numbers(out, numbers, SFS_COUNT(numbers));
 }
 
+/* A reader takes any other number than the one that it saw to mean that the close was not the last.
+ * It may have seen it from a tracker of release 0.1, so what such nodes have said stays as it is.
+ */
+static uint64_t closing_number(const struct sfs_open_attempt *attempt)
+{
+    return attempt->member->protocol == SFS_LEGACY_PROTOCOL
+               ? attempt->closing_sequence
+               : 2 * attempt->closing_sequence + attempt->may_commit;
+}
+
 /* A name with nothing under it tells the mirror of a removal. */
 static void put_name(const struct sfs_shuffle_state *shuffle, const char *name,
                      struct sfs_buffer *out)
@@ -110,10 +121,7 @@ static void put_name(const struct sfs_shuffle_state *shuffle, const char *name,
     sfs_put_number(out, sfs_state_count_attempts(shuffle, name));
     for (const struct sfs_open_attempt *each = shuffle->attempts; each; each = each->next)
         if (strcmp(each->map, name) == 0)
-            put_numbers(out,
-                        (uint64_t[]){each->id, each->member->id,
-                                     2 * each->closing_sequence + each->may_commit},
-                        3);
+            put_numbers(out, (uint64_t[]){each->id, each->member->id, closing_number(each)}, 3);
 }
 
 static void put_all_names(const struct sfs_shuffle_state *shuffle, struct sfs_buffer *out)

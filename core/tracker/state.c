@@ -72,6 +72,15 @@ bool sfs_state_map(const struct sfs_state *state, const struct sfs_shuffle_state
     return true;
 }
 
+const struct sfs_member_state *sfs_state_legacy_member(const struct sfs_state *state)
+{
+    for (const struct sfs_member_state *each = state->members; each; each = each->hh.next)
+        if (each->protocol < SFS_PROTOCOL && each->presence != SFS__PRESENCE__LEFT &&
+            !sfs_is_object_store(each->id))
+            return each;
+    return NULL;
+}
+
 size_t sfs_state_count_attempts(const struct sfs_shuffle_state *shuffle, const char *map)
 {
     size_t count = 0;

@@ -125,6 +125,8 @@ struct sfs_state {
 };
 
 struct sfs_member_state *sfs_state_member(const struct sfs_state *state, uint64_t id);
+/* A node of release 0.1 that has not left, or NULL. */
+const struct sfs_member_state *sfs_state_legacy_member(const struct sfs_state *state);
 struct sfs_shuffle_state *sfs_state_shuffle(const struct sfs_state *state, uint64_t id);
 struct sfs_shuffle_state *sfs_state_shuffle_named(const struct sfs_state *state, const char *name);
 struct sfs_open_attempt *sfs_state_attempt(const struct sfs_state *state, uint64_t id);

@@ -87,8 +87,11 @@ void sfs_rule_note_closing(const struct sfs_matter *at, const struct sfs_open_at
     Sfs__Attempt changed = sfs_attempt_message(attempt);
     changed.closing_sequence = closing->sequence;
     changed.may_commit = closing->may_commit;
-    sfs_effect_attempt(attempt->restates_closing ? &at->decision->unlogged : at->effects,
-                       attempt->shuffle->id, changed);
+    /* A reader on release 0.1 waits for a close's number to change, which a restart must not do. */
+    bool is_logged =
+        !attempt->restates_closing || (closing->may_commit && sfs_state_legacy_member(at->state));
+    sfs_effect_attempt(is_logged ? at->effects : &at->decision->unlogged, attempt->shuffle->id,
+                       changed);
 }
 
 int sfs_rule_check_settings_version(const struct sfs_matter *at, uint64_t version)

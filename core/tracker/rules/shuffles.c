@@ -33,13 +33,12 @@ int sfs_decide_privacy(const struct sfs_matter *at, const Sfs__Privacy *privacy)
     if (!privacy->is_private == !at->shuffle->is_private)
         return 0;
     /* Such a node would go on showing what it has mirrored, or else delete its maps. */
-    for (const struct sfs_member_state *each = at->state->members; each; each = each->hh.next)
-        if (privacy->is_private && each->protocol < SFS_PROTOCOL &&
-            each->presence != SFS__PRESENCE__LEFT && !sfs_is_object_store(each->id))
-            return SFS_REFUSE(
-                at->refusal, BUSY,
-                "node %s runs release 0.1, which cannot keep a shuffle private; upgrade it",
-                each->address);
+    const struct sfs_member_state *legacy = sfs_state_legacy_member(at->state);
+    if (privacy->is_private && legacy)
+        return SFS_REFUSE(
+            at->refusal, BUSY,
+            "node %s runs release 0.1, which cannot keep a shuffle private; upgrade it",
+            legacy->address);
     sfs_effect_privacy(at->effects, at->shuffle->id, privacy->is_private);
     at->decision->must_be_durable = true;
     return 0;

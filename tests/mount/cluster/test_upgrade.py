@@ -87,7 +87,7 @@ def write_and_read(job, writer, stop):
             (job / "map" / name).write_bytes(content(name))
         written.append(name)
         listed = set(os.listdir(job / "blocks"))
-        assert listed >= {*seen, name}
+        assert not (missing := {*seen, name} - listed), f"after {name}, {missing} are not listed"
         # Only each writer's latest, or a task that starts late would take long to catch up.
         latest = {each.split("-")[0]: each for each in sorted(listed - seen, key=version_order)}
         for fresh in latest.values():
