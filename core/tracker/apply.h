@@ -1,21 +1,7 @@
 /* Turns effects into state. It judges nothing, so a log opens whatever the rules have become. */
 #pragma once
 
-#include "tracker/state.h"
-
-/* What a change does to the summaries and maps that nodes remember. */
-enum sfs_outdating {
-    SFS_MISLEADS, /* they point to a worse copy, or lack a header: nodes should hear soon */
-    SFS_FALSIFIES /* they show what is no longer there: nobody may hear until all nodes have */
-};
-
-/* Hears of effects as they are applied. Either function may be NULL. */
-struct sfs_observer {
-    void (*outdated)(void *context, const struct sfs_shuffle_state *shuffle,
-                     enum sfs_outdating how);
-    void (*applied)(void *context, const Sfs__Effect *effect, uint64_t clock);
-    void *context;
-};
+#include "tracker/observer.h"
 
 /* A change with sequence 0 is one that is not logged. `observer` may be NULL. It fails for lack of
  * memory, or with EPROTO if the change does not fit the state; part of it may then be applied. */
