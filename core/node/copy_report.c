@@ -1,5 +1,7 @@
 #include "node/copy_report.h"
 
+#include "store/files.h"
+
 enum { COPIES_PER_REPORT = 8192 };
 
 void sfs_copy_report_free(struct sfs_copy_report *report)
@@ -34,4 +36,18 @@ int sfs_copy_report_add(struct sfs_copy_report *report, uint64_t shuffle, uint64
     else
         SFS_PUSH(&report->region, copies->damaged, copies->n_damaged, attempt);
     return 0;
+}
+
+int sfs_copy_report_check_object(struct sfs_copy_report *report, uint64_t shuffle, uint64_t object,
+                                 struct sfs_error *err)
+{
+    SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
+    struct sfs_wait wait = sfs_runtime_wait(report->runtime, report->wait);
+    struct sfs_table_id id = sfs_object_id(&report->runtime->bucket->volume, shuffle, object);
+    if (sfs_read_merged_head(id, &head, &(bool){0}, &wait, err) == 0)
+        return true;
+    if (sfs_is_damage(err))
+        return sfs_copy_report_add(report, shuffle, object, SFS_DAMAGED, err);
+    err->code = err->code == EINTR ? EINTR : EIO;
+    return -1;
 }

@@ -16,6 +16,9 @@ struct sfs_copy_report {
 
 int sfs_copy_report_add(struct sfs_copy_report *report, uint64_t shuffle, uint64_t attempt,
                         enum sfs_health health, struct sfs_error *err);
+/* Reads an object's head, and returns whether that is there and sound. If not, it is added. */
+int sfs_copy_report_check_object(struct sfs_copy_report *report, uint64_t shuffle, uint64_t object,
+                                 struct sfs_error *err);
 /* Sends what is left. */
 int sfs_copy_report_send(struct sfs_copy_report *report, struct sfs_error *err);
 void sfs_copy_report_free(struct sfs_copy_report *report);

@@ -84,8 +84,7 @@ static void delete_own_copy(struct sfs_mover *mover, uint64_t attempt)
 {
     struct sfs_runtime *runtime = mover->attempts->runtime;
     struct sfs_holding holding;
-    /* Its attempt may not have heard yet that it has committed. Then it is left to the reconciler.
-     */
+    /* If its attempt has not heard yet that it has committed, it is left to the reconciler. */
     struct sfs_wait wait = sfs_wait_for(SFS_BRIEF_WAIT_MS);
     bool is_held;
     for (int delay_ms = 0; (is_held = sfs_holding_find(runtime->store, attempt, &holding)) &&
@@ -107,18 +106,9 @@ static int confirm_object(const struct sfs_mover *mover, uint64_t shuffle,
     struct sfs_runtime *runtime = mover->attempts->runtime;
     if (object->node != runtime->bucket->id)
         return SFS_FAIL(err, EIO, "its object is in another --object-store than this node's");
-    SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
-    struct sfs_wait wait = sfs_runtime_wait(runtime, caller);
-    if (sfs_read_merged_head(sfs_object_id(&runtime->bucket->volume, shuffle, object->attempt),
-                             &head, &(bool){0}, &wait, err) == 0)
-        return true;
-    if (!sfs_is_damage(err)) {
-        err->code = err->code == EINTR ? EINTR : EIO;
-        return -1;
-    }
     SFS_AUTO(sfs_copy_report_free)
     struct sfs_copy_report report = {runtime, mover->attempts->link, caller, true};
-    return sfs_copy_report_add(&report, shuffle, object->attempt, SFS_DAMAGED, err)
+    return sfs_copy_report_check_object(&report, shuffle, object->attempt, err)
                ?: sfs_copy_report_send(&report, err);
 }
 

@@ -24,6 +24,8 @@ struct sweep {
     struct sfs_region region;
     struct sfs_buffer doomed; /* names */
     size_t doomed_count;
+    const Sfs__Assignment *assignment;
+    size_t forgotten_count;
 };
 
 static void free_sweep(struct sweep *sweep)
@@ -83,18 +85,6 @@ static int delete_doomed(struct sweep *sweep, struct sfs_error *err)
     return 0;
 }
 
-/* It may have been written since the objects were listed. */
-static int report_if_missing(struct sweep *sweep, struct sfs_table_id id, struct sfs_error *err)
-{
-    SFS_AUTO(sfs_merged_head_free) struct sfs_merged_head head = {0};
-    struct sfs_wait wait = sfs_runtime_wait(sweep->runtime, sweep->wait);
-    if (sfs_read_merged_head(id, &head, &(bool){0}, &wait, err) == 0)
-        return 0;
-    return sfs_is_damage(err)
-               ? sfs_copy_report_add(&sweep->report, id.shuffle, id.attempt, SFS_DAMAGED, err)
-               : -1;
-}
-
 static int report_if_sound(struct sweep *sweep, struct sfs_table_id id, struct sfs_error *err)
 {
     struct sfs_wait wait =
@@ -111,31 +101,23 @@ static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t
     struct sfs_table_id id = id_of(sweep, shuffle, object);
     switch (action) {
     case SFS_DELETE:
+        /* It may be all that is left of an acknowledged map, if the tracker's newer state turns up.
+         */
+        if (!sfs_object_is_within(sweep->assignment->horizons, sweep->assignment->n_horizons,
+                                  object)) {
+            sweep->forgotten_count++;
+            return 0;
+        }
         sfs_buffer_printf(&sweep->doomed, "%s%c", sfs_path_of(sfs_file_of_table(id)).text, '\0');
         return ++sweep->doomed_count == SFS_MOST_REMOVED_AT_ONCE ? delete_doomed(sweep, err) : 0;
     case SFS_REPORT_DAMAGED:
-        return report_if_missing(sweep, id, err);
+        /* It may have been written since the objects were listed. */
+        return sfs_copy_report_check_object(&sweep->report, shuffle, object, err) < 0 ? -1 : 0;
     case SFS_VERIFY:
         return report_if_sound(sweep, id, err);
     default:
         return 0; /* if its upload comes to nothing, the tracker calls for another sweep */
     }
-}
-
-/* They may be all that is left of acknowledged maps, if the tracker's newer state turns up. */
-static void spare_forgotten(struct sweep *sweep, const Sfs__Assignment *assignment)
-{
-    size_t forgotten = 0;
-    for (size_t i = 0; i < sweep->object_count; i++) {
-        struct sfs_holding *object = &sweep->objects[i];
-        object->pending =
-            !sfs_object_is_within(assignment->horizons, assignment->n_horizons, object->attempt);
-        forgotten += object->pending;
-    }
-    if (forgotten > 0)
-        sfs_log("the tracker has gone back in time: %zu objects in %s are newer than its log, and "
-                "are kept; restore its newer state, or delete them yourself",
-                forgotten, sweep->runtime->bucket->location.text);
 }
 
 int sfs_sweep(struct sfs_runtime *runtime, struct sfs_link *link, const struct sfs_wait *wait,
@@ -151,16 +133,19 @@ int sfs_sweep(struct sfs_runtime *runtime, struct sfs_link *link, const struct s
     struct sfs_wait for_tracker = sfs_runtime_wait(runtime, wait);
     SFS_TRY(sfs_link_ask(link, &exchange, &for_tracker, err));
     SFS_TRY(sfs_exchange_expect(&exchange, SFS__REPLY__ANSWER_ASSIGNMENT, err));
-    const Sfs__Assignment *assignment = exchange.reply->assignment;
+    const Sfs__Assignment *assignment = sweep.assignment = exchange.reply->assignment;
     for (size_t i = 0; i < sweep.unfinished_count; i++) {
         const struct unfinished *each = &sweep.unfinished[i];
         if (!sfs_is_among(assignment->open_attempts, assignment->n_open_attempts, each->object))
             SFS_TRY(sfs_bucket_abort(bucket, each->name, each->upload, wait, err));
     }
-    spare_forgotten(&sweep, assignment);
     if (sweep.object_count > 0)
         qsort(sweep.objects, sweep.object_count, sizeof *sweep.objects, sfs_holding_compare);
     SFS_TRY(sfs_plan_reconciling(assignment, sweep.objects ?: &(struct sfs_holding){0},
                                  sweep.object_count, act, &sweep, err));
+    if (sweep.forgotten_count > 0)
+        sfs_log("the tracker has gone back in time: %zu objects in %s are newer than its log, and "
+                "are kept; restore its newer state, or delete them yourself",
+                sweep.forgotten_count, bucket->location.text);
     return delete_doomed(&sweep, err) ?: sfs_copy_report_send(&sweep.report, err);
 }
