@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from kit.cluster import HOST, new_address
 from kit.cluster_fixture import Cluster
 from kit.etcd import Etcd, require_etcd
-from kit.harness import BINARY, Node, eventually, free_address
+from kit.harness import BINARY, Node, eventually
 from kit.minio import Bucket, Minio
 from kit.network import Network
 
@@ -52,9 +53,9 @@ def make_cluster(make_node):
     """make_cluster(count, *flags) gives nodes on loopback; the first is the tracker."""
 
     def make(count, *flags):
-        tracker = free_address()
+        tracker = new_address()
         first = make_node("--listen", tracker, *flags)
-        joining = ("--listen", "127.0.0.1:0", "--join", tracker, *flags)
+        joining = ("--listen", f"{HOST}:0", "--join", tracker, *flags)
         return [first, *(make_node(*joining) for _ in range(count - 1))]
 
     return make

@@ -8,8 +8,8 @@ import shutil
 import signal
 
 import pytest
-from kit.cluster import fill
-from kit.harness import BINARY, ENVIRONMENT, Node, commit, eventually, free_address, run, shufflefs
+from kit.cluster import fill, new_address
+from kit.harness import BINARY, ENVIRONMENT, Node, commit, eventually, run, shufflefs
 from kit.namespaces import mount_namespace, needs_root
 
 
@@ -109,8 +109,8 @@ def test_the_flags_of_storage_and_monitoring_are_options(machine, tmp_path):
         (tmp_path / name).chmod(0o600)
     machine.write_fstab(
         f"disk={tmp_path}/a,disk={tmp_path}/b,reserve=1M,user_quota=1M,private_shuffles,"
-        f"object_store=s3://bucket/p,s3_endpoint=http://{free_address()},timeout=1,"
-        f"listen={free_address()},secret_file={tmp_path}/secret,view_token_file={tmp_path}/token"
+        f"object_store=s3://bucket/p,s3_endpoint=http://{new_address()},timeout=1,"
+        f"listen={new_address()},secret_file={tmp_path}/secret,view_token_file={tmp_path}/token"
     )
     keys = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
     machine.mount("-a", env={**ENVIRONMENT, **keys})

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -50,12 +49,6 @@ def eventually(condition, timeout=15):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
-
-
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def status(job):

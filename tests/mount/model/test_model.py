@@ -22,7 +22,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from kit.cluster import new_address
+from kit.cluster import HOST, new_address
 from kit.etcd import QUICK, Etcd, require_etcd
 from kit.harness import eventually
 from kit.model_driver import Driver
@@ -49,7 +49,7 @@ def start_plain_cluster(stack, make_node, user, seed):
     for worker in (1, 2):
         relay = relays[worker] = stack.enter_context(closing(LossyRelay(tracker, seed + worker)))
         relay.loss = REPLY_LOSS
-        nodes.append(make_node("--listen", "127.0.0.1:0", "--join", relay.address, *FLAGS))
+        nodes.append(make_node("--listen", f"{HOST}:0", "--join", relay.address, *FLAGS))
     return Driver(nodes, relays, user, seed)
 
 

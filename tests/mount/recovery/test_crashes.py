@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from kit.cluster import HOST, new_address
 from kit.faulty_disk import FOREVER, LIBRARY, LOSSES, FaultyDisk
-from kit.harness import commit, eventually, free_address, partitions, shufflefs, status
+from kit.harness import commit, eventually, partitions, shufflefs, status
 
 SEEDS = int(os.environ.get("SHUFFLEFS_CRASH_SEEDS", "1"))
 OUTCOMES = [(loss, 0) for loss in LOSSES] + [("some", seed) for seed in range(1, SEEDS)]
@@ -230,9 +231,9 @@ def await_answer_or_death(call, node):
 
 @pytest.mark.parametrize("victim", ["tracker", "writer"])
 def test_a_power_cut_at_each_step_of_a_commit_between_two_nodes(make_node, victim):
-    address = free_address()
+    address = new_address()
     tracker = FaultyDisk(make_node("--listen", address, start=False))
-    writer = FaultyDisk(make_node("--listen", "127.0.0.1:0", "--join", address, start=False))
+    writer = FaultyDisk(make_node("--listen", f"{HOST}:0", "--join", address, start=False))
     disk = tracker if victim == "tracker" else writer
     for step in itertools.count(1):
         writer.wipe()
