@@ -1,8 +1,8 @@
 #include "fakes/tracker.h"
 
 #include "base/pool.h"
-#include "fakes/clock.h"
 #include "fakes/recovery.h"
+#include "simulation/clock.h"
 
 enum { PENDING_MS = 100 };
 

@@ -1,7 +1,7 @@
 /* What a node answers from memory, and when it stops. */
 #include "cluster.h"
 
-#include "fakes/clock.h"
+#include "simulation/clock.h"
 
 static bool has_map(const char *name)
 {

@@ -1,10 +1,10 @@
 /* Protocol 1, in a cluster that also has nodes of today's protocol. */
 #include "cluster.h"
 
-#include "fakes/clock.h"
 #include "legacy/adapter.h"
 #include "legacy/command.h"
 #include "legacy/mirror.h"
+#include "simulation/clock.h"
 
 enum { OLD_NODE = 9, OLD_ATTEMPT = 77, NUMBERS_BEFORE_COMMAND = 10 };
 

@@ -1,9 +1,9 @@
 /* What the tracker adds to its rules: admission, leases, waiting for closes, and durability. */
 #include "support.h"
 
-#include "fakes/clock.h"
 #include "fakes/requests.h"
 #include "fakes/tracker.h"
+#include "simulation/clock.h"
 
 #include <inttypes.h>
 #include <sched.h>

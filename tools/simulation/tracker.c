@@ -7,6 +7,7 @@
 #include "node/registration.h"
 #include "node/shuffles.h"
 #include "node/totals.h"
+#include "simulation/clock.h"
 #include "tracker/journal.h"
 #include "tracker/log_file.h"
 #include "tracker/service.h"
@@ -18,7 +19,6 @@
 #define NODE_MEMORY (256 * SFS_MIB)
 enum { CLUSTER = 1, TIMEOUT_MS = 30000, MOST_NODES = 65536 };
 enum { BLOCK_BYTES = 100000, BLOCK_RECORDS = 1000 };
-/* The daemon tidies once a second, so this stands for a thousand commits a second. */
 enum { MAPS_PER_SECOND = 1000 };
 
 enum phase { JOINING, MAPPING, READING, HEARTBEATS, LATECOMER, PHASES };
@@ -162,6 +162,7 @@ static int write_maps(struct simulation *sim, struct sfs_error *err)
 {
     for (uint64_t number = 0; number < sim->map_count; number++) {
         SFS_TRY(write_map(sim, number, err));
+        pass_time(1000 / MAPS_PER_SECOND);
         if ((number + 1) % MAPS_PER_SECOND != 0 && number + 1 < sim->map_count)
             continue;
         SFS_TRY(measure_log(sim, &sim->largest_log, err));

@@ -1,5 +1,5 @@
 /* In a program that links this, time stands still until it is told to pass or a thread sleeps.
- * So leases and time-outs end exactly when a test says, however slow the machine is. */
+ * So leases and time-outs end exactly when it says, however slow the machine is. */
 #pragma once
 
 #include <stdint.h>

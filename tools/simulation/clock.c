@@ -1,4 +1,4 @@
-#include "fakes/clock.h"
+#include "simulation/clock.h"
 
 #include <stdatomic.h>
 #include <time.h>
