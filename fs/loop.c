@@ -32,12 +32,13 @@ struct sfs_loop {
     pthread_cond_t left;
     struct worker *workers;
     unsigned threads, listening, waiting;
+    struct sfs_leaver last_leaver;
     bool stopping;
 };
 
 static _Thread_local struct worker *current;
 
-static void *serve(void *argument);
+static void *serve(void *loop);
 
 /* Called with the lock held. A new thread counts as listening from the start. */
 static int add_listener_if_needed(struct sfs_loop *loop, struct sfs_error *err)
@@ -45,7 +46,7 @@ static int add_listener_if_needed(struct sfs_loop *loop, struct sfs_error *err)
     if (loop->listening > 0 || loop->stopping || loop->threads - loop->waiting >= loop->wanted ||
         loop->threads >= MOST_THREADS)
         return 0;
-    SFS_TRY(sfs_thread_start(NULL, serve, loop, err));
+    SFS_TRY(sfs_thread_start(&(pthread_t){0}, serve, loop, err));
     loop->threads++;
     loop->listening++;
     return 0;
@@ -105,9 +106,8 @@ static bool serve_one(struct worker *worker)
     return true;
 }
 
-static void *serve(void *argument)
+static struct sfs_leaver serve_while_needed(struct sfs_loop *loop)
 {
-    struct sfs_loop *loop = argument;
     struct worker worker = {.loop = loop, .thread = pthread_self()};
     current = &worker;
     sigset_t waking;
@@ -130,6 +130,12 @@ static void *serve(void *argument)
     current = NULL;
     loop->threads--;
     pthread_cond_broadcast(&loop->left);
+    return sfs_leaver_succeed(&loop->last_leaver);
+}
+
+static void *serve(void *loop)
+{
+    sfs_leaver_join(serve_while_needed(loop));
     return NULL;
 }
 
@@ -185,6 +191,7 @@ bool sfs_loop_stop(struct sfs_loop *loop, int64_t patience_ms)
 
 void sfs_loop_free(struct sfs_loop *loop)
 {
+    sfs_leaver_join(loop->last_leaver);
     sfs_scope_close(&loop->ended_fd);
     free(loop);
 }

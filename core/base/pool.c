@@ -14,6 +14,7 @@ struct sfs_pool {
     pthread_cond_t work, ended;
     struct sfs_task *queue;
     unsigned queued, threads, idle, max_threads;
+    struct sfs_leaver last_leaver;
     bool stopping;
 };
 
@@ -38,6 +39,7 @@ void sfs_pool_free(struct sfs_pool *pool)
     while (pool->threads > 0)
         pthread_cond_wait(&pool->ended, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
+    sfs_leaver_join(pool->last_leaver);
     free(pool);
 }
 
@@ -48,9 +50,8 @@ static void dequeue(struct sfs_pool *pool, struct sfs_task *task)
     pool->queued--;
 }
 
-static void *work(void *argument)
+static struct sfs_leaver work_until_idle(struct sfs_pool *pool)
 {
-    struct sfs_pool *pool = argument;
     SFS_LOCKED(&pool->lock);
     for (int64_t idle_until = sfs_now_ms() + IDLE_LIFE_MS;;) {
         struct sfs_task *task = pool->queue;
@@ -70,6 +71,12 @@ static void *work(void *argument)
     }
     pool->threads--;
     pthread_cond_broadcast(&pool->ended);
+    return sfs_leaver_succeed(&pool->last_leaver);
+}
+
+static void *work(void *pool)
+{
+    sfs_leaver_join(work_until_idle(pool));
     return NULL;
 }
 
@@ -78,7 +85,7 @@ static bool enqueue(struct sfs_pool *pool, struct sfs_task *task)
     SFS_LOCKED(&pool->lock);
     struct sfs_error ignored;
     if (pool->idle <= pool->queued && pool->threads < pool->max_threads &&
-        sfs_thread_start(NULL, work, pool, &ignored) == 0)
+        sfs_thread_start(&(pthread_t){0}, work, pool, &ignored) == 0)
         pool->threads++;
     if (pool->threads == 0)
         return false;
@@ -122,6 +129,19 @@ int sfs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, st
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = code;
     return code ? SFS_FAIL_ERRNO(err, "cannot start a thread") : 0;
+}
+
+struct sfs_leaver sfs_leaver_succeed(struct sfs_leaver *last)
+{
+    struct sfs_leaver before = *last;
+    *last = (struct sfs_leaver){pthread_self(), true};
+    return before;
+}
+
+void sfs_leaver_join(struct sfs_leaver leaver)
+{
+    if (leaver.exists)
+        pthread_join(leaver.thread, NULL);
 }
 
 unsigned sfs_core_count(void)

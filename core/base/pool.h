@@ -30,5 +30,17 @@ bool sfs_pool_withdraw(struct sfs_pool *pool, struct sfs_task *task);
 int sfs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument,
                      struct sfs_error *err);
 
+/* Of threads that come and go, the last to leave. Each joins the one before it, and their owner the
+ * last. Otherwise the process could exit while one still frees its thread-local state in a library
+ * that is being shut down. Zero-initialise it. */
+struct sfs_leaver {
+    pthread_t thread;
+    bool exists;
+};
+
+/* For a joinable thread, under its owner's lock. Returns the one to join once that is dropped. */
+struct sfs_leaver sfs_leaver_succeed(struct sfs_leaver *last);
+void sfs_leaver_join(struct sfs_leaver leaver);
+
 /* The processors that this process may use. */
 unsigned sfs_core_count(void);

@@ -202,6 +202,41 @@ TEST(only_a_task_that_has_not_started_can_be_withdrawn)
     assert_int_equal(sem_trywait(&started), -1);
 }
 
+static pthread_key_t slow_to_free;
+static _Atomic int threads_with_state;
+
+static void free_slowly(void *unused)
+{
+    (void)unused;
+    (void)usleep(20000);
+    threads_with_state--;
+}
+
+static void keep_state_and_block(struct sfs_task *task)
+{
+    threads_with_state += pthread_setspecific(slow_to_free, task) == 0;
+    block(task);
+}
+
+TEST(a_freed_pools_threads_have_freed_their_own_state)
+{
+    SUCCEEDS(sem_init(&started, 0, 0));
+    SUCCEEDS(sem_init(&released, 0, 0));
+    assert_int_equal(pthread_key_create(&slow_to_free, free_slowly), 0);
+    struct sfs_task tasks[3];
+    struct sfs_pool *pool = MADE(sfs_pool_new(SFS_COUNT(tasks), &problem));
+    for (size_t i = 0; i < SFS_COUNT(tasks); i++) {
+        tasks[i] = (struct sfs_task){keep_state_and_block};
+        sfs_pool_submit(pool, &tasks[i]);
+        SUCCEEDS(sem_wait(&started));
+    }
+    assert_int_equal(threads_with_state, SFS_COUNT(tasks));
+    for (size_t i = 0; i < SFS_COUNT(tasks); i++)
+        SUCCEEDS(sem_post(&released));
+    sfs_pool_free(pool);
+    assert_int_equal(threads_with_state, 0);
+}
+
 static void *end_drain(void *budget)
 {
     sfs_budget_end_drain(budget);
@@ -244,6 +279,7 @@ int main(void)
         cmocka_unit_test(caches_give_way_first_and_then_the_claim_above_its_share),
         cmocka_unit_test(a_pool_runs_every_task_and_their_shared_cache_keeps_its_books),
         cmocka_unit_test(only_a_task_that_has_not_started_can_be_withdrawn),
+        cmocka_unit_test(a_freed_pools_threads_have_freed_their_own_state),
         cmocka_unit_test(a_large_claim_waits_for_a_drain_until_that_or_its_patience_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
