@@ -2,7 +2,6 @@
 #include "sort/runs.h"
 
 #include "base/hash.h"
-#include "record/long_records.h"
 
 #include <lz4.h>
 
@@ -271,8 +270,6 @@ int sfs_runs_merge(struct sfs_runs *runs, sfs_entry_fn *emit, void *context, str
         MAX(sfs_budget_limit(budget) / 8, 8 * SFS_MIB) / MAX(runs->largest_block, BLOCK_SIZE);
     size_t fan_in = MAX(MIN(runs->options.fan_in, affordable), 2);
     int result = 0;
-    SFS_AUTO_LONG_TURN struct sfs_long_turn turn =
-        sfs_long_turn_begin(runs->options.claim, runs->largest_block);
     sfs_budget_begin_merge(budget);
     while (result == 0 && runs->count > fan_in)
         result = merge_neighbours(runs, fan_in, err);

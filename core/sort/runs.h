@@ -34,5 +34,6 @@ int sfs_runs_add(struct sfs_runs *runs, sfs_source_fn *produce, void *source,
 void sfs_runs_move_last_to_front(struct sfs_runs *runs);
 
 /* Emits all entries in order; of equal ones, those of earlier runs first. With more runs than
- * the fan-in, neighbours are first merged into longer runs. */
+ * the fan-in, neighbours are first merged into longer runs. The caller holds the turn for a record
+ * as long as `largest_block`. */
 int sfs_runs_merge(struct sfs_runs *runs, sfs_entry_fn *emit, void *context, struct sfs_error *err);

@@ -1,6 +1,7 @@
 #include "sort/sorter.h"
 
 #include "record/keys.h"
+#include "record/long_records.h"
 #include "record/partitioner.h"
 #include "sort/adder/adder.h"
 #include "sort/folding.h"
@@ -250,8 +251,6 @@ static int drain_memory(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *con
 static int merge_groups(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *context,
                         struct sfs_error *err)
 {
-    if (sorter->adder)
-        SFS_TRY(sfs_adder_finish_in_runs(sorter->adder, err));
     SFS_AUTO_REFOLDER struct sfs_refolder *refolder =
         sfs_refolder_new(sorter->options.recipe, sorter->options.claim, sorter->options.finishes,
                          emit, context, err);
@@ -281,6 +280,11 @@ int sfs_sorter_drain(struct sfs_sorter *sorter, sfs_entry_fn *emit, void *contex
         return result;
     }
     SFS_TRY(write_run(sorter, err));
+    if (sorter->adder)
+        SFS_TRY(sfs_adder_finish_in_runs(sorter->adder, err));
+    /* It outlasts the merge itself, after which the last record is still held and emitted. */
+    SFS_AUTO_LONG_TURN struct sfs_long_turn turn =
+        sfs_long_turn_begin(sorter->options.claim, sorter->runs.largest_block);
     int result = sorter->groups ? merge_groups(sorter, emit, context, err)
                                 : merge_entries(sorter, emit, context, err);
     sfs_runs_clear(&sorter->runs);
