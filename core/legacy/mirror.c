@@ -95,8 +95,7 @@ static void put_committed(const struct sfs_map *map, struct sfs_buffer *out)
 }
 
 /* A reader takes any other number than the one that it saw to mean that the close was not the last.
- * It may have seen it from a tracker of release 0.1, so what such nodes have said stays as it is.
- */
+ * A tracker of release 0.1 may have told it, so what such nodes have said is left as it is. */
 static uint64_t closing_number(const struct sfs_open_attempt *attempt)
 {
     return attempt->member->protocol == SFS_LEGACY_PROTOCOL

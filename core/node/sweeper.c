@@ -101,8 +101,7 @@ static int act(void *context, enum sfs_action action, uint64_t shuffle, uint64_t
     struct sfs_table_id id = id_of(sweep, shuffle, object);
     switch (action) {
     case SFS_DELETE:
-        /* It may be all that is left of an acknowledged map, if the tracker's newer state turns up.
-         */
+        /* Should the tracker's newer state turn up, it may be all that is left of a map. */
         if (!sfs_object_is_within(sweep->assignment->horizons, sweep->assignment->n_horizons,
                                   object)) {
             sweep->forgotten_count++;
